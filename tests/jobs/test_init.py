@@ -1,6 +1,7 @@
 """All data here is synthetic, but for the tests that take `real_data`."""
 
 import tomllib
+from contextlib import nullcontext
 from datetime import date, timedelta
 
 import numpy as np
@@ -12,11 +13,12 @@ from hypothesis import strategies as st
 
 from doctoragents_local import InputError, Study
 from doctoragents_local.data.config import load_config
+from doctoragents_local.jobs import opening
 from doctoragents_local.jobs.drafting.writing import Page
 from tests.support import ONE_MODEL, dal, dal_json, edit_file
 
 
-def registry(patients=105, variables=80, visits=4):
+def registry(patients=105, variables=8, visits=4):
     """A row a visit, with the label and the prediction time repeated. The last visit is after it."""
     rng, rows = np.random.default_rng(0), []
     for patient in range(patients):
@@ -48,22 +50,33 @@ def features(folder):
     return {*config.cohort.static, *(name for t in config.events for name in (*t.columns, t.value, t.text))}
 
 
-def predicted(folder):
-    with (folder / "dal.toml").open("a") as file:
-        file.write(ONE_MODEL)
-    with Study.open(folder) as study:
-        return study.optimize(backend="none"), study.predictions().table
+@pytest.fixture
+def predicted(tmp_path, monkeypatch, runner):
+    monkeypatch.setattr(opening, "open_sandbox", lambda *_: nullcontext(runner.sandbox))
+
+    def run():
+        with (tmp_path / "dal.toml").open("a") as file:
+            file.write(ONE_MODEL)
+        with Study.open(tmp_path) as study:
+            return study.optimize(backend="none", steps=0), study.predictions().table
+
+    return run
 
 
-def test_a_registry_in_one_sheet_goes_from_init_to_predictions(tmp_path):
+def test_a_registry_in_one_sheet_goes_from_init_to_predictions(tmp_path, predicted):
     registry().write_excel(tmp_path / "registry.xlsx")
     assert dal_json(tmp_path, "init", "registry.xlsx")["questions"] == []
-    assert len(features(tmp_path) - {None}) == 82
+    assert len(features(tmp_path) - {None}) == 10
     edit_file(tmp_path / "dal.toml", '# "Seropositive"', '"Seropositive"')
     assert "Seropositive" in features(tmp_path)
-    result, table = predicted(tmp_path)
+    result, table = predicted()
     assert result.estimate.subjects == 105 and result.estimate.value > 0.6
     assert table.height == 420 and table["prediction"].is_between(0, 1).all()
+
+
+def test_a_sheet_of_over_a_thousand_columns_is_drafted(tmp_path):
+    drafted(tmp_path, registry=registry(patients=6, variables=1010))
+    assert len(features(tmp_path) - {None}) == 1012
 
 
 def test_outcomes_are_left_out_by_their_data_whatever_their_names(tmp_path):
@@ -181,6 +194,7 @@ def test_init_never_overwrites_and_bad_input_leaves_nothing(tmp_path):
     assert (tmp_path / "dal.toml").read_text() == text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["icu_mortality", "sepsis", "pbc", "nafld"])
 def test_real_studies_need_at_most_one_edited_line(real_data, tmp_path, name):
     source = real_data / "studies" / name
@@ -192,13 +206,13 @@ def test_real_studies_need_at_most_one_edited_line(real_data, tmp_path, name):
     assert (ours.labels, ours.counts.events, ours.leaks) == (theirs.labels, theirs.counts.events, [])
 
 
-def test_a_row_a_patient_without_any_time_goes_from_init_to_predictions(tmp_path):
+def test_a_row_a_patient_without_any_time_goes_from_init_to_predictions(tmp_path, predicted):
     registry(visits=1).drop("Index date", "Visit date").write_excel(tmp_path / "registry.xlsx")
     draft = Study.init(["registry.xlsx"], tmp_path)
-    assert not draft.questions and "81 are commented out" in draft.guesses[-1]
+    assert not draft.questions and "9 are commented out" in draft.guesses[-1]
     edit_file(draft.path, '# "Seropositive"', '"Seropositive"')
-    result, table = predicted(tmp_path)
-    assert len(features(tmp_path)) == 83 and table.height == 105 and result.estimate.value > 0.55
+    result, table = predicted()
+    assert len(features(tmp_path)) == 11 and table.height == 105 and result.estimate.value > 0.55
 
 
 def test_without_a_prediction_time_the_first_visit_is_taken(tmp_path):

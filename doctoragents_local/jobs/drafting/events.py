@@ -68,7 +68,7 @@ def _long(table: Keyed, names: list[str], time: str) -> dict[str, str]:
     """The columns of a table with a row a measurement, or nothing if it has a row a visit."""
     sheet = table.sheet
     names = [name for name in names if name not in sheet.dates and not means(name, n.LABEL, n.LATER)]
-    prose = [name for name in names if sheet.is_prose(name)]
+    prose = [name for name in names if name in sheet.prose]
     rest = [name for name in names if name not in prose]
     units = [name for name in named(rest, n.UNIT) if name not in sheet.numbers]
     values = [name for name in named(rest, n.VALUE) if name not in units and not means(name, n.OUTCOME)]

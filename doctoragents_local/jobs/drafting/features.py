@@ -42,9 +42,9 @@ def write_columns(page: Page, table: Keyed, names: list[str], time: str) -> bool
     def doubt(name: str) -> str:
         if table.is_undated(name, time):
             return UNDATED
-        if table.sheet.text[name].drop_nulls().n_unique() == 2 and (labelled or means(name, n.PERIOD)):
+        if table.sheet.distinct[name] == 2 and (labelled or means(name, n.PERIOD)):
             return AHEAD
-        return ONE_WAY if table.is_one_way(name, time) else PROSE if table.sheet.is_prose(name) else SURE
+        return ONE_WAY if table.is_one_way(name, time) else PROSE if name in table.sheet.prose else SURE
 
     groups = _write(page, "columns", table, names, doubt)
     if groups and SURE not in groups:

@@ -11,7 +11,8 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 
 def means(name: str, *patterns: re.Pattern[str]) -> bool:
-    return any(pattern.search(spaced(name)) for pattern in patterns)
+    words = spaced(name)
+    return any(pattern.search(words) for pattern in patterns)
 
 
 def named(names: Iterable[str], *patterns: re.Pattern[str]) -> list[str]:

@@ -39,7 +39,7 @@ def _subject(sheet: Sheet, sheets: list[Sheet]) -> str:
         distinct = sheet.text[name].n_unique()
         person = means(name, n.PERSON) and distinct > 1
         key = person or means(name, n.IDENTIFIER) or sheet.is_serial(name)
-        shared = sum(name in other.text for other in sheets)
+        shared = sum(name in other.distinct for other in sheets)
         # Of a patient's number and a record's, the patient's repeats.
         return person, key * shared, -distinct * person, name not in sheet.dates
 
@@ -82,9 +82,12 @@ def event_times(table: Keyed) -> list[str]:
     sheet = table.sheet
     dates = [name for name in times(table) if name in sheet.dates]
     numbers = [name for name in table.columns if name in sheet.numbers and not sheet.is_serial(name)]
-    rising = [name for name in numbers if table.repeats and table.counts_up(name)]
-    clocks = sorted(named(numbers, n.CLOCK), key=lambda name: name not in rising)
-    for kind in (dates, clocks, rising):
+
+    def rises(name: str) -> bool:
+        return table.repeats and table.counts_up(name)
+
+    clocks = sorted(named(numbers, n.CLOCK), key=lambda name: not rises(name))
+    for kind in (dates, clocks, filter(rises, numbers)):
         if moving := [name for name in kind if table.varies(name)]:
             return sorted(moving, key=lambda name: means(name, n.AVAILABLE))
     fixed = [name for name in dates or clocks if not means(name, n.OUTCOME, n.LATER)]

@@ -1,11 +1,12 @@
 """A file's table, and what its cells say about its columns. No column is compared with the label."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
 import fastexcel
+import numpy as np
 import polars as pl
 
 from doctoragents_local.data import cells
@@ -30,22 +31,29 @@ class Sheet:
     text: pl.DataFrame  # the first rows; null where blank
 
     @cached_property
-    def numbers(self) -> pl.DataFrame:
+    def numbers(self) -> dict[str, pl.Series]:
         """The columns that mostly hold numbers."""
         read = self.text.select(
-            pl.all().str.strip_chars("<>= ").str.replace(",", ".").cast(float, strict=False)
+            pl.all().str.strip_chars("<>= ").str.replace(",", ".", literal=True).cast(float, strict=False)
         )
-        return pl.DataFrame(
-            each
-            for each in read
-            if 2 * each.count() > self.text[each.name].count() and each.name not in self.dates
-        )
+        return {
+            each.name: each
+            for each, text in zip(read, self.text, strict=True)
+            if 2 * each.count() > text.count() and each.name not in self.dates
+        }
 
     @cached_property
     def dates(self) -> list[str]:
-        return [
-            each.name for each in self.text if _share(each.drop_nulls().head(200).str.contains(_DATE)) > 0.9
-        ]
+        return _which(self.text, pl.all().drop_nulls().head(200).str.contains(_DATE).mean() > 0.9)
+
+    @cached_property
+    def prose(self) -> list[str]:
+        return _which(self.text, (pl.all().str.len_chars() > 60).mean() > 0.3)
+
+    @cached_property
+    def distinct(self) -> dict[str, int]:
+        """How many values each column has, apart from blanks."""
+        return self.text.select(pl.all().drop_nulls().n_unique()).row(0, named=True)
 
     def when(self, name: str) -> pl.Series:
         """A time column as numbers. Dates that cannot be read keep the file's order."""
@@ -62,13 +70,10 @@ class Sheet:
             return f"{error.place}: {error.problem}"
         return None
 
-    def is_prose(self, name: str) -> bool:
-        return _share(self.text[name].drop_nulls().str.len_chars() > 60) > 0.3
-
     def is_serial(self, name: str) -> bool:
         """Codes or consecutive numbers that hardly repeat."""
-        column = self.text[name].drop_nulls()
-        if name in self.dates or self.is_prose(name) or column.n_unique() < max(20, NEARLY_ALL * len(column)):
+        repeats = self.distinct[name] < max(20, NEARLY_ALL * self.text[name].count())
+        if repeats or name in self.dates or name in self.prose:
             return False
         return name not in self.numbers or _share(self.numbers[name].sort().diff() == 1) > 0.9
 
@@ -79,6 +84,7 @@ class Keyed:
 
     sheet: Sheet
     subject: str
+    _orders: dict[str | None, pl.DataFrame] = field(default_factory=dict)
 
     @property
     def columns(self) -> list[str]:
@@ -99,9 +105,13 @@ class Keyed:
 
     def varies(self, name: str) -> bool:
         """Whether it changes within subjects, beyond the odd slip."""
-        counts = self._rows(self.sheet.text[name]).drop_nulls().group_by("subject")
-        changing = counts.agg(pl.col("cell").n_unique() > 1, pl.len()).filter(pl.col("len") > 1)["cell"]
-        return _share(changing) > 0.02
+        return name in self._varying
+
+    @cached_property
+    def _varying(self) -> set[str]:
+        changing = pl.when(pl.all().count() > 1).then(pl.all().min() != pl.all().max())
+        by_subject = self.sheet.text.with_columns(self.subjects).group_by(pl.selectors.by_name(self.subject))
+        return set(_which(by_subject.agg(changing)[:, 1:], pl.all().mean() > 0.02))
 
     def is_undated(self, name: str, time: str) -> bool:
         """The same wherever a subject has it, or given only on the first or only on the last."""
@@ -121,7 +131,7 @@ class Keyed:
 
     def is_one_way(self, name: str, time: str) -> bool:
         """Like an outcome that switches on for good, or a count of the time that is left."""
-        if self.sheet.text[name].drop_nulls().n_unique() == 2:
+        if self.sheet.distinct[name] == 2:
             switches = self._steps(self.sheet.text[name].rank("dense").cast(float), time)
             switches = switches.filter(switches != 0)
             return len(switches) >= 3 and switches.n_unique() == 1
@@ -131,16 +141,14 @@ class Keyed:
         return len(steps) >= 20 and _share(steps < 0) > NEARLY_ALL
 
     def is_everyones(self, name: str) -> bool:
-        return (
-            _share(
-                self._rows(self.sheet.text[name]).group_by("subject").agg(pl.col("cell").count())["cell"] > 0
-            )
-            > NEARLY_ALL
-        )
+        given = self.subjects.filter(self.sheet.text[name].is_not_null())
+        return given.n_unique() > NEARLY_ALL * self.subjects.n_unique()
 
     def mostly_after(self, name: str, other: str) -> bool:
         """Whether most subjects' times in one column all come after their first in the other."""
-        rows = self._rows(self.sheet.when(name)).with_columns(other=self.sheet.when(other))
+        rows = pl.DataFrame(
+            {"subject": self.subjects, "cell": self.sheet.when(name), "other": self.sheet.when(other)}
+        )
         firsts = rows.group_by("subject").min()
         return _share(firsts["cell"] > firsts["other"]) > 0.5
 
@@ -150,12 +158,24 @@ class Keyed:
         return not column.has_nulls() and _share(self._steps(column) > 0) > 0.99
 
     def _steps(self, column: pl.Series, time: str | None = None) -> pl.Series:
-        rows = self._rows(column, time).drop_nulls("cell")
-        return rows.select(pl.col("cell").diff().over("subject")).to_series().drop_nulls()
+        """From each of a subject's values to the next."""
+        rows = self._rows(column, time)
+        subject, cell = (each.to_numpy()[rows["cell"].is_not_null().to_numpy()] for each in rows)
+        return pl.Series(np.diff(cell)[np.diff(subject) == 0])
 
-    def _rows(self, column: pl.Series, time: str | None = None) -> pl.DataFrame:
-        rows = pl.DataFrame({"subject": self.subjects, "cell": column})
-        return rows[self.sheet.when(time).arg_sort()] if time else rows
+    def _rows(self, column: pl.Series, time: str | None) -> pl.DataFrame:
+        """By subject, and then by the time, or else as in the file."""
+        if time not in self._orders:
+            rows = self.subjects.rank("dense").fill_null(0).to_frame("subject").with_row_index()
+            rows = rows.with_columns(time=self.sheet.when(time) if time else 0)
+            self._orders[time] = rows.sort("subject", "time", "index")
+        order = self._orders[time]
+        return pl.DataFrame({"subject": order["subject"], "cell": column.gather(order["index"])})
+
+
+def _which(table: pl.DataFrame, test: pl.Expr) -> list[str]:
+    """The columns that pass a test, which is run on all of them at once."""
+    return [each.name for each in table.select(test) if each.item()]
 
 
 def _share(which: pl.Series) -> float:
@@ -186,12 +206,12 @@ def read_sheets(file: Path, source: Source) -> list[Sheet]:
 def _text(raw: pl.DataFrame) -> pl.DataFrame:
     """Without empty rows, and without columns that dal.toml could not use."""
     repeated = {name.partition(REPEAT)[0] for name in raw.columns if REPEAT in name}
-    text = pl.DataFrame(
-        cells.words(each)
+    usable = [
+        each
         for each in raw
         if each.name.partition(REPEAT)[0] not in repeated
         and not each.dtype.is_nested()
         and each.dtype != pl.Binary
-    )
-    text = pl.DataFrame(each for each in text if each.count())
+    ]
+    text = pl.DataFrame([each for each in map(cells.words, usable) if each.count()])
     return text.filter(pl.any_horizontal(pl.all().is_not_null())) if text.width else text

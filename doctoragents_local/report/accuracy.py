@@ -11,9 +11,10 @@ from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes.base import Metric, Pair
 from doctoragents_local.evaluation.outcomes.binary import kaplan_meier
 from doctoragents_local.evaluation.outcomes.survival import Survival
-from doctoragents_local.evaluation.rivals import Rival
+from doctoragents_local.evaluation.rivals import Mask, Rival
 from doctoragents_local.report import tables
 from doctoragents_local.report.evidence import Accuracy, Contest, Line
+from doctoragents_local.report.pooled import Pooled
 from doctoragents_local.report.privacy import FEWEST, parts, undated
 from doctoragents_local.report.tested import Tested
 from doctoragents_local.report.wording import percent
@@ -36,53 +37,65 @@ def accuracy(tested: Tested, rivals: Sequence[Rival] = ()) -> Accuracy:
 
 
 def _risk(tested: Tested, rivals: Sequence[Rival]) -> Accuracy:
-    [pair], once = tested.pairs, np.ones((1, tested.size))
-    prevalence = float(metrics.mean(pair.y, once * pair.weight)[0])
-    if not 0 < prevalence < 1:  # as when nobody was followed to the horizon
+    [pair] = tested.pairs
+    if not tested.enough(pair):
         return Accuracy()
-    risks = _span(pair)
-    thresholds = np.linspace(0, min(risks[-1], 0.9), 41)[1:]
-    drawn = {
-        "roc": (RATES, partial(curves.sensitivity, pair, RATES)),
-        "precision": (RECALLS, partial(curves.precision, pair, RECALLS)),
-        "calibration": (risks, partial(curves.smoothed, pair, risks)),
-        "benefit": (thresholds, partial(curves.net_benefit, pair, thresholds)),
-    }
-    bands = tested.bands(
-        {name: curve for name, (_, curve) in drawn.items()} | {"": partial(curves.intercept, pair)}
-    )
-    plots = {name: [Line.of("model", x, *bands[name])] for name, (x, _) in drawn.items()}
+    prevalence, risks = float(np.average(pair.y, weights=pair.weight)), _span(pair)
+    thresholds, pooled = np.linspace(0, min(risks[-1], 0.9), 41)[1:], Pooled(tested, pair)
+    grids = {"roc": RATES, "precision": RECALLS, "calibration": risks, "benefit": thresholds}
+
+    def joined(weights: Array) -> Array:
+        """End to end, so that each resample is pooled once."""
+        weights = pooled.weights(weights)
+        return np.hstack([_curve(name, pooled, x, weights) for name, x in grids.items()])
+
+    bands = tested.bands({"curves": joined, "intercept": partial(curves.intercept, pair)})
+    own = np.split(bands["curves"], np.cumsum([len(x) for x in grids.values()])[:-1], axis=1)
+    plots = {name: [Line.of("model", x, *band)] for (name, x), band in zip(grids.items(), own, strict=True)}
     for rival in rivals:
-        [theirs], ranked = (
-            tested.outcome.pairs(tested.target, rival.margin),
-            pair._replace(predicted=rival.order[:, 0]),
-        )
-        plots["roc"].append(Line.of(rival.kind, RATES, curves.sensitivity(ranked, RATES, once)[0]))
-        plots["precision"].append(Line.of(rival.kind, RECALLS, curves.precision(ranked, RECALLS, once)[0]))
-        plots["benefit"].append(
-            Line.of(rival.kind, thresholds, curves.net_benefit(theirs, thresholds, once)[0])
-        )
+        theirs = Pooled(tested, tested.outcome.pairs(tested.target, rival.margin)[0], rival.order[:, 0])
+        for name in ("roc", "precision", "benefit"):
+            plots[name].append(_line(rival.kind, name, theirs, grids[name]))
     plots["benefit"].append(Line.of("all", thresholds, (prevalence - thresholds) / (1 - thresholds)))
-    plots["groups"] = [_groups(tested, pair)]
+    plots["groups"] = [_groups(tested, pair, pooled.groups(10))]
     at = np.linspace(0, min(1.15 * risks[-1], 1), 60)
-    sides = {"With the outcome": pair.y, "Without": 1 - pair.y}
     plots["density"] = [
-        _density(name, pair.predicted, y * pair.weight, at, risk=True) for name, y in sides.items()
+        _density(
+            name, pooled.pair.predicted, pooled.once[0] * (pooled.pair.y == y), side.sum(), at, risk=True
+        )
+        for name, y, side in zip(("With the outcome", "Without"), (1, 0), tested.sides(pair), strict=True)
     ]
     if isinstance(tested.outcome, Survival):
-        plots["incidence"] = _incidence(tested, pair, tested.outcome.horizon)
+        plots["incidence"] = [
+            _incidence(tested, rows, tested.outcome.horizon) for rows in reversed(pooled.groups(4))
+        ]
     # Under an assumed prevalence, the level of risk is no finding.
     level = (
         {}
         if getattr(tested.outcome, "prevalence", None)
-        else {"calibration_intercept": Interval.of(bands[""])}
+        else {"calibration_intercept": Interval.of(bands["intercept"])}
     )
     return Accuracy(
         metrics=level,
         prevalence=prevalence,
+        pooled=True,
         plots=plots,
         tables={"thresholds": tables.thresholds(tested, pair)},
     )
+
+
+def _curve(name: str, pooled: Pooled, x: Array, weights: Array) -> Array:
+    curve, pair = {
+        "roc": (curves.sensitivity, pooled.ranked),
+        "precision": (curves.precision, pooled.ranked),
+        "calibration": (curves.smoothed, pooled.pair),
+        "benefit": (curves.net_benefit, pooled.pair),
+    }[name]
+    return curve(pair, x, weights)
+
+
+def _line(label: str, name: str, pooled: Pooled, x: Array) -> Line:
+    return Line.of(label, x, _curve(name, pooled, x, pooled.once)[0])
 
 
 def _number(tested: Tested) -> Accuracy:
@@ -94,8 +107,10 @@ def _number(tested: Tested) -> Accuracy:
     low, high = np.quantile(errors, [0.02, 0.98]) + errors.std() * np.array([-0.5, 0.5])
     plots = {
         "calibration": [Line.of("model", at, *bands["curve"])],
-        "groups": [_groups(tested, pair)],
-        "errors": [_density("model", errors, pair.weight, np.linspace(low, high, 60), risk=False)],
+        "groups": [_groups(tested, pair, tested.grouped(pair, 10))],
+        "errors": [
+            _density("model", errors, pair.weight, tested.size, np.linspace(low, high, 60), risk=False)
+        ],
     }
     return Accuracy(
         metrics={"mean_error": Interval.of(bands["error"])},
@@ -105,19 +120,13 @@ def _number(tested: Tested) -> Accuracy:
 
 
 def _classes(tested: Tested) -> Accuracy:
-    once, plots = (
-        np.ones((1, tested.size)),
-        {name: list[Line]() for name in ("roc", "precision", "calibration")},
-    )
-    for pair in sorted(tested.pairs, key=lambda pair: -pair.y.sum())[:CLASSES]:
-        if tested.subjects(pair.y == 1) >= FEWEST:
-            name, risks = undated(pair.name), _span(pair)
-            plots["roc"].append(Line.of(name, RATES, curves.sensitivity(pair, RATES, once)[0]))
-            plots["precision"].append(Line.of(name, RECALLS, curves.precision(pair, RECALLS, once)[0]))
-            plots["calibration"].append(Line.of(name, risks, curves.smoothed(pair, risks, once)[0]))
-    return Accuracy(
-        plots=plots, tables={"classes": tables.classes(tested), "confusion": tables.confusion(tested)}
-    )
+    plots = {name: list[Line]() for name in ("roc", "precision", "calibration")}
+    for pair in filter(tested.enough, sorted(tested.pairs, key=lambda pair: -pair.y.sum())[:CLASSES]):
+        pooled = Pooled(tested, pair)
+        for name, x in zip(plots, (RATES, RECALLS, _span(pair)), strict=True):
+            plots[name].append(_line(undated(pair.name), name, pooled, x))
+    found = {"classes": tables.classes(tested), "confusion": tables.confusion(tested)}
+    return Accuracy(pooled=True, plots=plots, tables=found)
 
 
 def _contest(tested: Tested, rival: Rival) -> Contest:
@@ -155,16 +164,17 @@ def _span(pair: Pair) -> Array:
     return np.linspace(low, high, 40)
 
 
-def _groups(tested: Tested, pair: Pair) -> Line:
-    """Mean outcome against mean prediction, in up to ten groups."""
-    weight = np.array(tested.grouped(pair, 10)) * pair.weight
+def _groups(tested: Tested, pair: Pair, groups: Sequence[Mask]) -> Line:
+    """Mean outcome against mean prediction."""
+    weight = np.array(groups) * pair.weight
     band = tested.bands({"": lambda w: metrics.ratio(w @ (weight * pair.y).T, w @ weight.T)})[""]
     return Line.of("groups", metrics.mean(pair.predicted, weight), *band)
 
 
-def _density(label: str, values: Array, weight: Array, at: Array, *, risk: bool) -> Line:
+def _density(label: str, values: Array, weight: Array, size: int, at: Array, *, risk: bool) -> Line:
     """Smoothed with a Gaussian kernel that is wide enough to hide any one patient."""
-    width = max(0.8 * values[weight > 0].std() * np.count_nonzero(weight) ** -0.2, np.ptp(at) / 40, 1e-12)
+    spread = np.sqrt(np.cov(values, aweights=weight, ddof=0))
+    width = max(0.8 * spread * size**-0.2, np.ptp(at) / 40, 1e-12)
     mirrored = (values, -values, 2 - values) if risk else (values,)
     height = np.sum(
         [weight @ np.exp(-(((each[:, None] - at) / width) ** 2) / 2) for each in mirrored], axis=0
@@ -172,10 +182,10 @@ def _density(label: str, values: Array, weight: Array, at: Array, *, risk: bool)
     return Line.of(label, at, height / (weight.sum() * width * np.sqrt(2 * np.pi)))
 
 
-def _incidence(tested: Tested, pair: Pair, horizon: float) -> list[Line]:
-    times, lines = np.linspace(0, horizon, 13), []
-    for rows in tested.grouped(pair, 4):
-        event, time = tested.target[rows].T
-        label = f"Predicted {percent(pair.predicted[rows].mean())} on average"
-        lines.append(Line.of(label, times, np.array([kaplan_meier(event, time, at) for at in times])))
-    return lines[::-1]
+def _incidence(tested: Tested, rows: Mask, horizon: float) -> Line:
+    """Kaplan and Meier's estimate for these samples, at times between which 11 subjects have the event."""
+    [pair], (event, time), ends = tested.pairs, tested.target.T, np.linspace(0, horizon, 13)[1:]
+    pool = tested.pools(np.searchsorted(ends[:-1], time), [rows & tested.sides(pair)[0]])
+    times = np.r_[0, ends[np.flatnonzero(np.diff(pool))], horizon]
+    risks = [0, *(kaplan_meier(event[rows], time[rows], at) for at in times[1:])]
+    return Line.of(f"Predicted {percent(pair.predicted[rows].mean())} on average", times, np.array(risks))

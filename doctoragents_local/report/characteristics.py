@@ -54,7 +54,7 @@ def _common(values: pl.Series, subjects: pl.Series, most: int) -> tuple[list[str
         held.filter(pl.col("count") >= FEWEST).sort("count", "value", descending=True)["value"].head(most)
     )
     names = {value: word for value in common.sort() if len(word := _spelled(value)) <= WORD_LENGTH}
-    return list(names.values()), pl.Series([names.get(value, OTHER) for value in values])
+    return list(names.values()), values.replace_strict(names, default=OTHER, return_dtype=pl.String)
 
 
 def _spelled(value: object) -> str:

@@ -15,7 +15,7 @@ from doctoragents_local.pipeline.features import column_parts
 from doctoragents_local.pipeline.pipeline import library
 from doctoragents_local.pipeline.runner import Runner
 from doctoragents_local.report.evidence import Drivers, Feature
-from doctoragents_local.report.privacy import FEWEST, undated
+from doctoragents_local.report.privacy import FEWEST, pools, undated
 
 ROWS = 300
 BUDGET = 100_000  # predictions, for each member whose values are sampled
@@ -26,27 +26,24 @@ DEFINED = 20  # of the leading features, and as many again of those that the sea
 def drivers(runner: Runner, model: Model, samples: Samples) -> tuple[Drivers, list[str]]:
     """Also gives the variables that the leading features read."""
     recipe, cohort = model.recipe, samples.cohort
-    outcome, pipeline, strata = (
-        recipe.outcome,
-        recipe.pipeline,
-        recipe.outcome.strata(recipe.outcome.target(cohort)),
-    )
-    rows = stratified_rows(strata, ROWS)
+    outcome, pipeline = recipe.outcome, recipe.pipeline
+    rows = stratified_rows(outcome.strata(outcome.target(cohort)), ROWS)
     table = model.table(runner, samples.take(cohort["sample"][rows]))[rows.argsort().argsort()]
     found = explain(runner, model, table, BUDGET)
     reached = np.flatnonzero(~np.isnan(found.values).any(axis=(1, 2)))
-    values = found.values[reached]
+    values, subjects = found.values[reached], cohort["subject"][rows[reached]]
     sizes = np.abs(values).mean(axis=(0, 2))
     order = np.argsort(-sizes, kind="stable")
     shown = int(np.abs(values).sum(axis=(0, 1)).argmax())  # the class that the features move most
-    searched = [i for i in order[DEFINED:] if _searched(column_parts(table.columns[i])[0])]
+    parts, built_in = [column_parts(name) for name in table.columns], library("features").functions
+    added = [
+        i for i in order[DEFINED:] if parts[i][0] not in built_in and not parts[i][0].startswith("clinical_")
+    ]
     features, variables = [], []
-    for i in [*order[:DEFINED], *searched[:DEFINED]]:
+    for i in [*order[:DEFINED], *added[:DEFINED]]:
         column, rank = table.to_series(i), int(np.flatnonzero(order == i)[0]) + 1
-        (function, label), definition = (
-            column_parts(column.name),
-            define(pipeline, recipe.profile, column.name),
-        )
+        function, label = parts[i]
+        definition = define(pipeline, recipe.profile, column.name)
         moves, ranks = values[:, i, shown], _ranks(column.gather(reached))
         variables += definition.variables
         features.append(
@@ -60,7 +57,7 @@ def drivers(runner: Runner, model: Model, samples: Samples) -> tuple[Drivers, li
                 coverage=_coverage(column),
                 direction=_correlation(ranks, _ranks(pl.Series(moves))),
                 absence=_absence(moves, np.isnan(ranks)),
-                dots=_dots(moves, ranks) if rank <= CARDS else [],
+                dots=_dots(moves, ranks, subjects) if rank <= CARDS else [],
             )
         )
     models = pipeline.module("model")
@@ -72,13 +69,9 @@ def drivers(runner: Runner, model: Model, samples: Samples) -> tuple[Drivers, li
             (name, purpose(models.text(name)), weight, found.exact[name])
             for name, weight in recipe.ensemble.weights.items()
         ],
-        ranked=[(*column_parts(table.columns[i])[::-1], sizes[i]) for i in order],
+        ranked=[(*parts[i][::-1], sizes[i]) for i in order],
         features=features,
     ), variables
-
-
-def _searched(function: str) -> bool:
-    return function not in library("features").functions and not function.startswith("clinical_")
 
 
 def _coverage(column: pl.Series) -> str:
@@ -111,9 +104,11 @@ def _absence(moves: Array, missing: Mask) -> float | None:
     return float(moves[missing].mean() - moves[~missing].mean())
 
 
-def _dots(moves: Array, ranks: Array) -> list[tuple[float, float | None]]:
-    dots = [
-        (float(f"{x:.3g}"), None if np.isnan(r) else round(r * 8) / 8)
-        for x, r in zip(moves, ranks, strict=True)
-    ]
-    return sorted(dots, key=lambda dot: (dot[0], dot[1] or 0))
+def _dots(moves: Array, ranks: Array, subjects: pl.Series) -> list[tuple[float, float | None]]:
+    """One for each pool of like contributions: its median sample's. Single samples' could be counted."""
+    order = np.lexsort((ranks, moves))
+    pool, dots = pools(order.argsort(), subjects, [np.ones(len(moves), bool)]), []
+    for rows in np.split(order, np.flatnonzero(np.diff(pool)) + 1):
+        move, rank = (np.sort(each[rows])[len(rows) // 2] for each in (moves, ranks))
+        dots.append((float(f"{move:.3g}"), None if np.isnan(rank) else round(rank * 8) / 8))
+    return dots

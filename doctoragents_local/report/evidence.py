@@ -51,6 +51,7 @@ class Contest(BaseModel):
 class Accuracy(BaseModel):
     metrics: dict[str, Interval] = {}  # beyond those of the release's summary
     prevalence: float | None = None
+    pooled: bool = False  # whether the curves of a risk are drawn from pools of subjects
     contests: list[Contest] = []
     plots: dict[str, list[Line]] = {}
     tables: dict[str, Table] = {}
@@ -98,7 +99,7 @@ class Feature(BaseModel):
     coverage: str
     direction: float | None  # the rank correlation of its values with its contributions
     absence: float | None  # what it contributes where it is missing, less what it does elsewhere
-    dots: list[tuple[float, float | None]]  # a contribution and a value's rank; sorted, so rows do not link
+    dots: list[tuple[float, float | None]]  # the median contribution and rank of value in each pool
 
 
 class Drivers(BaseModel):
@@ -166,7 +167,7 @@ class Evidence(BaseModel):
     study: str
     release: int
     written: str
-    warnings: list[str]
+    warnings: list[Quoted]
     accuracy: Accuracy
     subgroup_names: tuple[str, ...]
     subgroups: Table | None

@@ -28,6 +28,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
     "axes.grid": True,
+    "axes.titley": 1,  # or every tick is measured, to place a title that there is not
     "axes.axisbelow": True,
     "grid.color": "#e8ebee",
     "legend.frameon": False,
@@ -54,9 +55,12 @@ def svg(
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # the browser's fonts draw the text
         figure = Figure(figsize=size, layout=None if left else "constrained")
+        axes = figure.subplots()
         if left:
             figure.subplots_adjust(left / size[0], 0.5 / size[1], 1 - 0.25 / size[0], 1 - 0.3 / size[1])
-        draw(figure.subplots())
+            axes.xaxis.set_label_coords(0.5, -0.3 / (size[1] - 0.8))
+            axes.yaxis.set_label_coords((0.2 - left) / (size[0] - left - 0.25), 0.5)
+        draw(axes)
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     box, body = re.findall(r'<svg [^>]*viewBox="([^"]*)"[^>]*>(.*)', text.getvalue(), re.S)[0]
     body = re.sub(r'<g id="[^"]*"', "<g", body)  # every figure would repeat these

@@ -39,7 +39,7 @@ def precision(found: Accuracy) -> Markup:
     def draw(axes: Axes) -> None:
         if found.prevalence:
             axes.axhline(found.prevalence, **_GUIDE)
-        _lines(axes, found.plots["precision"], "Recall (sensitivity)", "Precision (PPV)")
+        _lines(axes, found.plots["precision"], "Recall (sensitivity)", "Precision (PPV)", "best")
         _shares(axes, 1, 1)
 
     return _svg(draw, "Precision-recall curve")
@@ -125,21 +125,11 @@ def beeswarm(features: Sequence[Feature], scale: str) -> Markup:
     names = [fill(feature.label[:200], 30, max_lines=2, placeholder="…") for feature in features]
 
     def draw(axes: Axes) -> None:
-        width = np.ptp([x for feature in features for x, _ in feature.dots]) / 90 or 1
-        for row, feature in enumerate(features):
-            x, value = np.array(feature.dots, float).T
-            # Dots that would overlap are stacked outwards from the row's middle.
-            slot = np.floor(x / width)
-            mixed = np.lexsort((np.random.default_rng(0).random(len(x)), slot))
-            x, value = x[mixed], value[mixed]
-            place = np.arange(len(x)) - np.searchsorted(slot, slot)
-            y = (place + 1) // 2 * (-1.0) ** place
-            y *= 0.4 / max(np.abs(y).max(), 8)
-            for level in np.unique(value):
-                same = (value == level) | (np.isnan(value) & np.isnan(level))
-                axes.plot(
-                    x[same], row + y[same], "o", markersize=2.8, markeredgewidth=0, color=_VALUES(level)
-                )
+        width = np.ptp([x for feature in features for x, _ in feature.dots]) / 70 or 1
+        dots = np.hstack([_swarm(feature, row, width) for row, feature in enumerate(features)])
+        for level in np.unique(dots[2]):
+            x, y, _ = dots[:, np.isclose(dots[2], level, equal_nan=True)]
+            axes.plot(x, y, "o", markersize=4.5, markeredgewidth=0, color=_VALUES(level))
         for label, level in (("High value", 1.0), ("Low value", 0.0), ("Missing", np.nan)):
             axes.plot([], [], "o", color=_VALUES(level), markersize=5, label=label)
         axes.set_yticks(range(len(features)), names)
@@ -149,6 +139,15 @@ def beeswarm(features: Sequence[Feature], scale: str) -> Markup:
 
     left = 0.4 + 0.08 * max(len(line) for name in names for line in name.split("\n"))
     return svg(draw, "SHAP values of the leading features", (7.5, 1 + 0.36 * len(features)), left)
+
+
+def _swarm(feature: Feature, row: int, width: float) -> Array:
+    """Its dots' x, y and value. Those that would overlap are stacked outwards from the row's middle."""
+    x, value = np.array(feature.dots, float).T
+    slot = np.floor(x / width)
+    place = np.arange(len(x)) - np.searchsorted(slot, slot)
+    y = (place + 1) // 2 * (-1.0) ** place
+    return np.array([x, row + y * 0.4 / max(np.abs(y).max(), 2.5), value])
 
 
 def scores(story: Story, metric: str) -> Markup:
@@ -180,7 +179,7 @@ def scores(story: Story, metric: str) -> Markup:
     return _svg(draw, "Validation score by step", (7.5, 2.9))
 
 
-def _lines(axes: Axes, lines: Sequence[Line], x: str, y: str, place: Any = "best") -> None:
+def _lines(axes: Axes, lines: Sequence[Line], x: str, y: str, place: Any) -> None:
     styled = lines[:1] and lines[0].low  # a line for each class has no band, and any name
     handles = []
     for line in lines:

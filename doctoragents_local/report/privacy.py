@@ -6,11 +6,17 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from doctoragents_local.data.samples import Samples
+from doctoragents_local.evaluation.rivals import Mask
+
+Places = NDArray[np.intp]
 
 FEWEST = 11
+SEVERAL = 3  # subjects. The name of a variable that fewer have may be words from their record
 WITHHELD = "[withheld]"
 PHRASE = 4  # so many words in a row from a note are a quotation
 
@@ -22,7 +28,10 @@ _DATE = re.compile(
     r"|(?:19|20)\d\d[01]\d[0-3]\d)(?!\d)",
     re.I,
 )
-_COUNT = re.compile(r"(?<![\d.,])(?:10|[1-9])(?: of [\d,]+)?(?= (?:subjects|samples|labels|values|events)\b)")
+_COUNT = re.compile(
+    r"(?<![\d.,])(\d[\d,]*)(?: of (\d[\d,]*))?"
+    r"(?= (?:subjects|patients|cases|samples|rows|records|labels|values|events)\b)"
+)
 
 
 @dataclass(frozen=True)
@@ -75,9 +84,34 @@ def total(counts: Iterable[Count]) -> Count:
     return sum(counts, Count(0, 0))
 
 
+def pools(places: Places, subjects: pl.Series, sides: Sequence[Mask]) -> Places:
+    """The pool of each place, from 0 up. A pool is a run of places with 11 subjects on each of the sides.
+
+    `places` has each sample's. What is left at the end joins the last pool.
+    """
+    order, who = np.argsort(places), subjects.rank("dense").to_numpy()
+    found, pool, held = [], 0, [set[int]() for _ in sides]
+    for rows in np.split(order, np.cumsum(np.bincount(places))[:-1]):
+        found.append(pool)
+        for seen, side in zip(held, sides, strict=True):
+            seen.update(who[rows[side[rows]]].tolist())
+        if min(map(len, held)) >= FEWEST:
+            pool, held = pool + 1, [set() for _ in sides]
+    return np.minimum(found, max(pool - 1, 0))
+
+
 def hushed(warning: str) -> str:
     """One of dal's own warnings, without its small counts."""
-    return undated(_COUNT.sub(lambda found: f"{'Ff'[found.start() > 0]}ewer than {FEWEST}", warning))
+
+    def blurred(found: re.Match[str]) -> str:
+        some, of = (int(each.replace(",", "")) for each in found.groups("0"))
+        if 0 < some < FEWEST:
+            words = f"fewer than {FEWEST}"
+        else:
+            words = f"nearly all of {of:,}" if 0 < of - some < FEWEST else found[0]
+        return words if found.start() else words.capitalize()
+
+    return undated(_COUNT.sub(blurred, warning))
 
 
 def undated(text: str) -> str:
@@ -88,16 +122,22 @@ def redacted(texts: Iterable[str], samples: Samples, public: Iterable[str]) -> d
     """Each text, less what it may have taken from a record. An LLM sees errors, which can quote any event.
 
     That is dates, subjects' IDs, phrases from notes, and any word that only a few subjects' records hold.
-    Words of dal's own source, and of the `public` texts, are never rare.
+    Words of dal's own source, of the `public` texts, and of several subjects' variables are never rare.
     """
     words = {text: list(_WORD.finditer(undated(text))) for text in set(texts)}
     phrases = {phrase for found in words.values() for phrase, *_ in _phrases(found)}
-    common = _own_words() | {word.lower() for text in public for word in _WORD.findall(text)}
+    codes = _by_text(samples, samples.events.lazy().select("sample", text="code"))
+    lone = pl.col("subject").list.len() < SEVERAL
+    names = [*samples.static.columns, *codes.remove(lone)["text"]]
+    names += [samples.names.get(name, "") for name in names]
+    common = _own_words() | set(_WORD.findall(" ".join([*public, *names]).lower()))
     rare = {p for p in phrases if " " not in p and len(p) >= (5 if p.isdecimal() else 3) and p not in common}
     quotable = {phrase for phrase in phrases if phrase.count(" ") == PHRASE - 1}
     ids = _normalised(pl.concat([samples.cohort["subject"], samples.cohort["group"]]).unique())
     secret = {each for each in phrases.intersection(ids) if each in rare or (" " in each and len(each) > 4)}
-    for phrase, subjects, longest in _occurrences(samples, rare | quotable):
+    for phrase, subjects, longest in _occurrences(
+        pl.concat([_texts(samples), codes.filter(lone)]), rare | quotable
+    ):
         # A short text that many subjects share is a category, and no note.
         if subjects < FEWEST or (phrase in quotable and longest > 60):
             secret.add(phrase)
@@ -121,14 +161,22 @@ def _masked(text: str, words: Sequence[re.Match[str]], secret: set[str]) -> str:
     return "".join([*kept, text[reached:]])
 
 
-def _occurrences(samples: Samples, phrases: set[str]) -> list[tuple[str, int, int]]:
-    """The phrases that records hold: each with its number of subjects, and the longest text that it is in."""
+def _texts(samples: Samples) -> pl.DataFrame:
     static = samples.static.unpivot(index="sample", value_name="text") if samples.static.width > 1 else None
     frames = [frame.select("sample", "text") for frame in (samples.events, static) if frame is not None]
     # IDs count as texts, since one such as a UUID has more words than a phrase, and may be quoted in part.
     frames += [samples.cohort.select("sample", text=name) for name in ("subject", "group")]
-    texts = pl.concat(frames).drop_nulls().join(samples.cohort.select("sample", "subject"), on="sample")
-    texts = texts.group_by("text").agg(pl.col("subject").unique().head(FEWEST))
+    return _by_text(samples, pl.concat(frame.lazy() for frame in frames))
+
+
+def _by_text(samples: Samples, texts: pl.LazyFrame) -> pl.DataFrame:
+    """Each text, with up to 11 of the subjects who have it."""
+    held = texts.drop_nulls().unique().join(samples.cohort.lazy().select("sample", "subject"), on="sample")
+    return held.group_by("text").agg(pl.col("subject").unique().head(FEWEST)).collect(engine="streaming")
+
+
+def _occurrences(texts: pl.DataFrame, phrases: set[str]) -> list[tuple[str, int, int]]:
+    """The phrases that these hold: each with its number of subjects, and the longest text that it is in."""
     if texts.is_empty() or not phrases:
         return []
     padded = " " + _normalised(texts["text"]) + " "
@@ -145,6 +193,8 @@ def _normalised(texts: pl.Series) -> pl.Series:
 @cache
 def _own_words() -> set[str]:
     package = Path(__file__).parents[1]
-    files = [f for name in ("agents", "evaluation", "pipeline") for f in (package / name).rglob("*")]
+    files = [
+        f for name in ("agents", "evaluation", "jobs/checks", "pipeline") for f in (package / name).rglob("*")
+    ]
     text = " ".join(file.read_text(encoding="utf-8") for file in files if file.suffix in (".py", ".toml"))
     return set(_WORD.findall(text.lower()))

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 import polars as pl
@@ -26,10 +26,8 @@ _BRIEF = ("auroc", "mae", "calibration_slope", "observed_to_expected")  # beside
 def thresholds(tested: Tested, pair: Pair) -> Table:
     """At round risks, which no label has chosen."""
     unit = "predictions" if tested.cohort["subject"].is_duplicated().any() else "patients"
-    head, risks = (
-        ["Alert from a risk of", f"Alerts per 100 {unit}", *_RATES],
-        _splitting(tested, pair, _ROUND),
-    )
+    head = ["Alert from a risk of", f"Alerts per 100 {unit}", *_RATES]
+    risks = _splitting(tested, pair, _ROUND)
     if len(risks) < 3:  # a weak model's risks lie close together
         quartiles = [float(f"{each:.2g}") for each in np.quantile(pair.predicted, [0.25, 0.5, 0.75])]
         risks = _splitting(tested, pair, np.union1d(risks, quartiles))
@@ -39,9 +37,14 @@ def thresholds(tested: Tested, pair: Pair) -> Table:
     band = tested.bands({"": lambda weights: curves.consequences(*rates(weights))})[""]
     found, spared, prevalence = (each[0] for each in rates(np.ones((1, tested.size))))
     (cases, controls), rows = tested.sides(pair), []
+    counted = [cases, controls]  # those alerted at the last row that gave their number exactly
     for i, risk in enumerate(risks):
         alerts = pair.predicted >= risk
         ranges = (_blurred(tested, found[i], cases, alerts), _blurred(tested, spared[i], controls, ~alerts))
+        exact = [low == high for low, high in ranges]
+        if any(0 < tested.subjects(before & ~alerts) < FEWEST for before in compress(counted, exact)):
+            continue  # one row less another would be a small count
+        counted = [before & alerts if shown else before for before, shown in zip(counted, exact, strict=True)]
         corners = np.array(list(product(*ranges))).T
         possible = 100 * curves.consequences(corners[0], corners[1], prevalence)
         cells = [
@@ -122,10 +125,14 @@ def subgroups(tested: Tested, levels: Mapping[str, pl.Series]) -> Table:
         for (level, group), some, rest in zip(groups.items(), ill, well, strict=True):
             rarest = min(tested.pairs, key=lambda each: each.y[group].sum())
             size = total([some, rest])
-            counts = [size, some if size.low >= FEWEST else count(1)][
-                : 1 + risk
-            ]  # nor that a few all lack it
-            rows.append([f"{name}: {level}", *map(str, counts), *_estimates(tested, rarest, metrics, group)])
+            counts = [size, some if size.low >= FEWEST else count(1)]  # nor that a few all lack it
+            rows.append(
+                [
+                    f"{name}: {level}",
+                    *map(str, counts[: 1 + risk]),
+                    *_estimates(tested, rarest, metrics, group),
+                ]
+            )
     head = ["Subgroup", "Samples", *["With the outcome"] * risk, *(METRICS[name][0] for name in metrics)]
     return Table(head=head, rows=rows)
 

@@ -1,6 +1,6 @@
 """Predictions for subjects that their fit had not seen, with what happened to them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from doctoragents_local.evaluation.estimate import bands
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes.base import Metric, Outcome, Pair
 from doctoragents_local.evaluation.rivals import Mask
-from doctoragents_local.report.privacy import FEWEST
+from doctoragents_local.report.privacy import FEWEST, Places, pools
 
 GROUP = 25  # subjects, for a point or a line of a figure
 
@@ -47,17 +47,15 @@ class Tested:
             return [pair.weight > 0]
         return [(pair.y == y) & (pair.weight > 0) for y in (1, 0)]
 
-    def enough(self, pair: Pair, rows: Mask) -> bool:
-        return all(self.subjects(rows & side) >= FEWEST for side in self.sides(pair))
+    def enough(self, pair: Pair, rows: Mask | bool = True) -> bool:
+        return all(self.subjects(side & rows) >= FEWEST for side in self.sides(pair))
+
+    def pools(self, places: Places, sides: Sequence[Mask]) -> Places:
+        return pools(places, self.cohort["subject"], sides)
 
     def grouped(self, pair: Pair, most: int) -> list[Mask]:
         """Equal groups by prediction, lowest first. Those that ties leave small join a neighbour."""
         most = min(most, max(self.cohort["subject"].n_unique() // GROUP, 1))
         part = np.searchsorted(np.quantile(pair.predicted, np.arange(1, most) / most), pair.predicted)
-        groups, rows = [], np.zeros(self.size, bool)
-        for each in range(most):
-            rows = rows | (part == each)
-            if min(self.subjects(rows), self.subjects(part > each)) >= FEWEST:
-                groups.append(rows)
-                rows = np.zeros(self.size, bool)
-        return [*groups, rows]
+        group = self.pools(part, self.sides(pair))[part]
+        return [group == each for each in range(group.max() + 1)]

@@ -9,10 +9,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from doctoragents_local.data.samples import Samples
-from doctoragents_local.evaluation.outcomes.binary import Binary, logit
+from doctoragents_local.evaluation import curves, metrics
+from doctoragents_local.evaluation.outcomes.binary import Binary, expit, logit
 from doctoragents_local.evaluation.outcomes.survival import Survival
-from doctoragents_local.report import characteristics, people, tables, tested
-from doctoragents_local.report.privacy import WITHHELD, hushed, parts, redacted, undated
+from doctoragents_local.report import characteristics, drivers, people, tables, tested
+from doctoragents_local.report.accuracy import RATES, accuracy
+from doctoragents_local.report.pooled import Pooled
+from doctoragents_local.report.privacy import WITHHELD, hushed, parts, pools, redacted, undated
 
 
 @given(st.lists(st.integers(0, 14), max_size=3), st.integers(40, 400))
@@ -59,6 +62,91 @@ def test_thresholds_read_the_same_for_any_small_number_of_missed_cases():
     assert row(11)[2].startswith("89 (")
 
 
+def scored(margin, y, each=1):
+    who = np.arange(len(y)) // each
+    cohort = pl.DataFrame({"subject": who, "group": who, "label": y.astype(int).astype(str)})
+    return tested.Tested(Binary(metric="auroc"), cohort, margin[:, None])
+
+
+def simulated(size, level=-1.5, slope=1.0):
+    rng = np.random.default_rng(0)
+    margin = np.sort(rng.normal(level, 1.5, size))
+    return margin, rng.random(size) < expit(level + slope * (margin - level))
+
+
+def test_two_thresholds_differ_by_no_small_count():
+    margin, y = simulated(500)
+    found = scored(margin, y)
+    rows = tables.thresholds(found, found.pairs[0]).rows
+    for column, side in ((2, y), (3, ~y)):
+        risks = [float(row[0][:-1]) / 100 for row in rows if "[" not in row[column]]
+        between = -np.diff([side.sum(), *((side & (expit(margin) >= risk)).sum() for risk in risks), 0])
+        assert len(risks) >= 4 and not ((between > 0) & (between < 11)).any()
+
+
+@given(st.lists(st.tuples(st.integers(0, 30), st.integers(0, 60), st.booleans()), min_size=150))
+def test_each_pool_has_11_subjects_on_each_side_or_is_the_only_one(rows):
+    places, subjects, ill = map(np.array, zip(*rows, strict=True))
+    pool = pools(places, pl.Series(subjects), [ill, ~ill])
+    assert pool[0] == 0 and set(np.diff(pool)) <= {0, 1}
+    for each, side in product(range(pool[-1] + 1), (ill, ~ill)):
+        assert not pool.any() or len(set(subjects[side & (pool[places] == each)])) >= 11
+
+
+def test_no_curve_says_how_many_of_a_few_patients_had_the_outcome():
+    """Two cohorts with the same totals and slope, in which 1 or 5 of the 100 lowest risks are cases."""
+    margin, y = np.repeat([-4.0, -3, -2, 0, 1], 100), np.zeros((2, 5, 100), bool)
+    for cohort, cases in zip(y, ([1, 9, 10, 50, 70], [5, 1, 14, 50, 70]), strict=True):
+        cohort[:] = np.arange(100) < np.array(cases)[:, None]
+    one, five = (accuracy(scored(margin, each.ravel())).plots for each in y)
+    assert one.keys() == {"roc", "precision", "calibration", "benefit", "groups", "density"}
+    for name in one:
+        assert [(line.x, line.y) for line in one[name]] == [(line.x, line.y) for line in five[name]], name
+
+
+@pytest.mark.parametrize(("size", "level", "slope"), [(150, -1, 1), (800, -2, 0.3), (3000, -4.5, 1.5)])
+def test_a_pooled_curve_keeps_to_the_raw_one(size, level, slope):
+    margin, y = simulated(size, level, slope)
+    found, once = scored(margin, y), np.ones((1, size))
+    [pair], pooled = found.pairs, Pooled(found, found.pairs[0])
+    area = metrics.auroc(pooled.ranked.y, pooled.ranked.predicted, pooled.once)
+    assert area == pytest.approx(metrics.auroc(pair.y, margin, once), abs=0.2 / y.sum() ** 0.5)
+    [line], raw = (
+        accuracy(found).plots["roc"],
+        found.bands({"": lambda w: curves.sensitivity(pair, RATES, w)}),
+    )
+    assert np.abs(line.y - raw[""][0]).max() < 11 / y.sum()
+    assert 0.7 < np.subtract(line.high, line.low).mean() / np.diff(raw[""][1:], axis=0).mean() < 1.2
+
+
+def test_nothing_is_drawn_from_a_few_subjects_however_many_samples_they_have():
+    found = accuracy(scored(np.linspace(-3, 3, 300), np.arange(300) >= 250, each=5))
+    assert (found.plots, found.prevalence) == ({}, None)
+
+
+def test_a_kaplan_meier_curve_rises_by_11_events_or_more():
+    margin, event = simulated(600, -1)
+    time = np.where(event, np.random.default_rng(1).uniform(0, 12, 600), 13)
+    cohort = pl.DataFrame({"subject": range(600), "group": range(600), "label": (event * 1).astype(str)})
+    found = tested.Tested(
+        Survival(metric="auroc", horizon=12), cohort.with_columns(followup=time), margin[:, None]
+    )
+    lines, groups = accuracy(found).plots["incidence"], Pooled(found, found.pairs[0]).groups(4)
+    assert len(lines) == 4 and len(lines[0].x) > 2
+    for line, rows in zip(lines, reversed(groups), strict=True):
+        steps = (np.diff(line.y) * rows.sum()).round()
+        assert steps.min() >= 11 and steps.sum() == event[rows].sum()
+
+
+@pytest.mark.parametrize("rank", [1.0, np.nan], ids=["a rare flag", "rarely missing"])
+def test_the_beeswarms_dots_count_no_small_group(rank):
+    def dots(few):
+        rare = np.arange(297) < few
+        return drivers._dots(np.where(rare, 0.8, -0.1), np.where(rare, rank, 0), pl.Series(range(297)))
+
+    assert dots(0) == dots(1) == dots(5) != dots(6) == dots(10) == dots(11)
+
+
 @pytest.mark.parametrize(
     "date",
     [
@@ -79,7 +167,15 @@ def test_dates_are_withheld(date):
 def test_warnings_lose_their_small_counts_only():
     assert hushed("3 of 278 labels are blank.") == "Fewer than 11 labels are blank."
     assert hushed("Only 10 subjects have it.") == "Only fewer than 11 subjects have it."
-    for kept in ("11 samples", "1,003 values", "2 earlier run(s)", "110 subjects"):
+    assert hushed("1,297 of 1,300 samples lack it.") == "Nearly all of 1,300 samples lack it."
+    for kept in (
+        "300 of 300 rows",
+        "0 events",
+        "11 samples",
+        "1,003 values",
+        "2 earlier run(s)",
+        "110 subjects",
+    ):
         assert hushed(kept) == kept
 
 
@@ -91,7 +187,13 @@ def test_free_text_loses_what_came_from_records():
     samples = Samples(
         pl.DataFrame({"sample": sample, "subject": subjects, "group": subjects}),
         pl.DataFrame(),
-        pl.DataFrame({"sample": sample, "text": texts}),
+        pl.DataFrame(
+            {
+                "sample": sample,
+                "text": texts,
+                "code": ["extracted/son Zebedee", *["son"] * 75, *["adalimumab"] * 5],
+            }
+        ),
         pl.DataFrame({"sample": sample, "town": ["Grimsby", *["Leeds"] * 80]}),
         *({}, {}, "days", {}),
     )
@@ -100,6 +202,7 @@ def test_free_text_loses_what_came_from_records():
         "def okonkwo_flag(): # 8812345": f"def {WITHHELD}_flag(): # {WITHHELD}",
         "For ab-007 from Grimsby, not Leeds.": f"For {WITHHELD} from {WITHHELD}, not Leeds.",
         'Error: "...the pain is WORSE at night"': f'Error: "...{WITHHELD}"',
+        "ever extracted/son Zebedee, ever adalimumab": f"ever extracted/son {WITHHELD}, ever adalimumab",
         harmless: harmless,
     }
     assert redacted(expected, samples, []) == expected
@@ -111,7 +214,7 @@ def test_long_ids_are_withheld_whole_or_cut_short():
     samples = Samples(
         pl.DataFrame({"sample": sample, "subject": ids, "group": ids}),
         pl.DataFrame(),
-        pl.DataFrame({"sample": sample, "text": "well"}),
+        pl.DataFrame({"sample": sample, "text": "well", "code": "note"}),
         pl.DataFrame({"sample": sample}),
         *({}, {}, "days", {}),
     )

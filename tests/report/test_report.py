@@ -20,8 +20,9 @@ from doctoragents_local.release.manifest import Comparison
 from doctoragents_local.release.releases import Releases
 from doctoragents_local.report import people, plots, tables, tested
 from doctoragents_local.report.accuracy import accuracy
-from tests.support import Scripted, dal, dal_json, edit_file, edit_table, sql, write_study
+from tests.support import Scripted, dal, dal_json, edit_file, edit_table, snapshot, sql, write_study
 
+pytestmark = pytest.mark.usefixtures("one_sandbox")
 QUIET = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 )
@@ -146,6 +147,7 @@ def test_nothing_of_a_record_reaches_the_reports_files(searched):
         assert file.stat().st_mode & 0o077 == 0
 
 
+@pytest.mark.slow
 def test_a_browser_shows_it_without_errors_requests_or_sideways_scrolling(searched):
     if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
         pytest.skip("there is no chromium on PATH")
@@ -177,6 +179,8 @@ def test_dal_report_adds_refits_and_validations_and_then_needs_no_data(searched,
     other = write_study(tmp_path / "elsewhere", subjects=300, seed=1)
     shutil.copy(searched / "notes.csv", other)
     edit_table(other / "cohort.csv", lambda table: table.with_columns(score=0))
+    with (other / "events.csv").open("a") as events:
+        events.write("P0001,1,seen with Zebedee,1\n")
     with Study.open(searched) as study:
         for _ in range(2):
             outside = study.evaluate(other, shared_ids="other-patients").estimate
@@ -185,6 +189,8 @@ def test_dal_report_adds_refits_and_validations_and_then_needs_no_data(searched,
     page = text(searched)
     assert f"its AUROC was {outside.value:.3f} (" in text(searched, "summary")
     assert page.count("External validation: elsewhere") == 1
+    assert "codes that were not seen in training" in page
+    assert not any(b"Zebedee" in content for content in snapshot(searched).values())
     assert f"AUROC {outside.value:.3f} (" in page.partition("External validation:")[2]
     assert f"AUROC {nested.value:.3f} (" in page.partition("Nested validation:")[2]
     assert 0.005 < evidence(searched)["instability"]["mean"] < 0.1

@@ -1,6 +1,7 @@
 """Keeps the aggregates of an external validation with the release, for its report."""
 
 import hashlib
+import re
 from datetime import UTC, datetime
 
 from doctoragents_local.files import write_private
@@ -10,21 +11,26 @@ from doctoragents_local.release.manifest import Performance
 from doctoragents_local.report import people
 from doctoragents_local.report.accuracy import accuracy
 from doctoragents_local.report.evidence import Validation
-from doctoragents_local.report.privacy import FEWEST, hushed
+from doctoragents_local.report.privacy import FEWEST, hushed, undated
 from doctoragents_local.report.tested import Tested
+
+# A count, and then the codes that it is of. One that the release has never seen may be anyone's words.
+_NAMES = re.compile(r"^(\d[^:]*): .*", re.S)
 
 
 def keep_external(use: Use, tested: Tested, performance: Performance, warnings: list[str]) -> None:
     """One file for each set of patients and way of weighting them, so that a repeat replaces its result."""
-    source = "frames given in Python" if use.frames else use.root.name
+    enough = tested.outcome.rarer(tested.target, tested.cohort["group"])[0] >= FEWEST
+    # A folder of a few patients may be named after one.
+    source = "frames given in Python" if use.frames else undated(use.root.name) if enough else "a folder"
     found = Validation(
         kind="external",
         title=f"{source}, run on {datetime.now(UTC).date()}",
         patients=f"Not shown: fewer than {FEWEST} patients have the rarer outcome",
         metrics={},
-        warnings=[hushed(warning) for warning in warnings],
+        warnings=[hushed(_NAMES.sub(r"\1.", warning)) for warning in warnings],
     )
-    if tested.outcome.rarer(tested.target, tested.cohort["group"])[0] >= FEWEST:
+    if enough:
         found.accuracy = accuracy(tested)
         found.metrics = performance.metrics | found.accuracy.metrics
         found.patients = ". ".join(people.stage("", tested.outcome, tested.cohort).lines)

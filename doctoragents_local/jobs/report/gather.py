@@ -73,17 +73,17 @@ def gather(built: Built) -> Evidence:
     )
     quoted: dict[str, str] = {}
     requoted(evidence, lambda text: quoted.setdefault(text, text))
-    names = [f"{each.name} {each.description} {each.unit}" for each in profile.variables]
-    return requoted(evidence, redacted(quoted, samples, [config.task.background, *names]).__getitem__)
+    public = [config.task.background, *{each.unit for each in profile.variables if each.unit}]
+    return requoted(evidence, redacted(quoted, samples, public).__getitem__)
 
 
 def _people(built: Built, latest: Features, leading: list[str], held: Mask) -> People:
     profile, outcome, cohort = built.model.recipe.profile, built.model.recipe.outcome, built.samples.cohort
     first = cohort.select(pl.col("time") == pl.col("time").min().over("subject")).to_series().to_numpy()
     variables = _described(profile, leading)
+    events = latest.events.filter(pl.col("code").is_in([each.name for each in variables]))
     columns = {
-        _title(each): characteristics.latest(each, latest.events, latest.static).filter(first)
-        for each in variables
+        _title(each): characteristics.latest(each, events, latest.static).filter(first) for each in variables
     }
     sides = {"Development": ~held, "Holdout": held} if built.folds is None else {}
     outcomes = {name: rows[first] for name, rows in people.by_outcome(outcome, cohort).items()}

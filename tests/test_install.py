@@ -32,12 +32,15 @@ def test_the_demo_runs_outside_the_checkout(tmp_path, source):
         package = f"git+{ROOT.as_uri()}"
     else:
         pytest.skip("this is not a git checkout")
-    # Only dal is installed afresh. Its dependencies are borrowed, but not the link to the checkout.
     venv = tmp_path / "venv"
     run(sys.executable, "-m", "venv", venv)
-    run(venv / "bin/pip", "install", "--no-deps", package)
     [packages] = venv.glob("lib/*/site-packages")
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    if source == "wheel":  # as the README installs it: without the extras, which the other tests all have
+        run(venv / "bin/pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", package)
+        assert not (packages / "torch").exists()
+    else:  # its dependencies are borrowed, but not the link to the checkout
+        run(venv / "bin/pip", "install", "--no-deps", package)
+        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
     outside = {"cwd": tmp_path, "env": {k: v for k, v in os.environ.items() if k != "PYTHONPATH"}}
     assert str(venv) in run(venv / "bin/python", "-c", "import doctoragents_local as d; print(d)", **outside)
     for folder in ("models", "prompts", "sql"):
@@ -45,3 +48,5 @@ def test_the_demo_runs_outside_the_checkout(tmp_path, source):
     # host/test_air_gap.py runs the demo with its LLM.
     result = json.loads(run(venv / "bin/dal", "demo", "--steps", 0, "--json", **outside))
     assert result["estimate"]["low"] > 0.6
+    predicted = run(venv / "bin/dal", "-C", "dal-demo", "predict", "--explain", **outside)
+    assert len(predicted.splitlines()) == 1 + 900

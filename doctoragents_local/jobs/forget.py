@@ -3,6 +3,7 @@
 import json
 import secrets
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import polars as pl
@@ -19,6 +20,7 @@ from doctoragents_local.jobs.trajectory import forgetting
 from doctoragents_local.release.releases import Releases
 
 ERASED = "[erased]"
+LOG = "retrain.log"  # the last night's output, under the units in deploy/. An error can quote a cell
 
 
 class Forgot(BaseModel):
@@ -56,6 +58,7 @@ def forget(folder: Path, subject: str) -> Forgot:
             if hashed not in forgotten.hashes:
                 db.execute(query("forgotten_add"), [forgotten.salt, hashed])
         store.rewrite()
+        (folder / LOG).unlink(missing_ok=True)
         trained = [number for number in releases.numbers() if _may_hold(releases, number, runs)]
     deleted = {table: count for table, count in rows.items() if count}
     return Forgot(
@@ -84,22 +87,27 @@ def _in_files(folder: Path, subject: str) -> bool:
 def _unquote(db: duckdb.DuckDBPyConnection, since: int) -> None:
     """An error of written code can quote anyone's record, and the agents pass it on."""
     db.execute(query("forgotten_calls"), [since])
-    failed = db.execute(query("forgotten_failures"), [since]).fetchall()
-    for *place, text in failed:
-        trial = json.loads(text) | {"detail": ERASED}
-        db.execute(query("trials_amend"), [json.dumps(trial), *place])
-    for run, search in {(run, search) for run, search, *_ in failed}:
-        first = min(step for at, name, step, *_ in failed if (at, name) == (run, search))
+    for run, search, first in db.execute(query("forgotten_failures"), [since]).fetchall():
         values = {"run": run, "search": search, "step": first}
         db.execute(query("forgotten_notes"), values | {"text": ERASED})
+        for at, step, position, text in db.execute(query("forgotten_trials"), values).fetchall():
+            trial = _without_error(json.loads(text))
+            trial["edit"]["why"] = ERASED
+            if trial["verdict"] != "accepted":  # accepted code is the pipeline's
+                trial["edit"]["source"] = trial["diff"] = ""
+            db.execute(query("trials_amend"), [json.dumps(trial), at, search, step, position])
         for at, step, text in db.execute(query("forgotten_states"), values).fetchall():
-            state = json.loads(text)
+            state = json.loads(text) | {"advice": []}
             state["memory"] = [note for note in state["memory"] if note["step"] < first]
             state["results"] = [
-                each | {"detail": ERASED} if each["verdict"] == "failed" else each
+                each if each["step"] < first else _without_error(each) | {"why": ERASED}
                 for each in state["results"]
             ]
             db.execute(query("steps_amend"), [json.dumps(state), at, search, step])
+
+
+def _without_error(trial: dict[str, Any]) -> dict[str, Any]:
+    return trial | {"detail": ERASED} if trial["verdict"] == "failed" else trial
 
 
 def _may_hold(releases: Releases, number: int, runs: set[int]) -> bool:

@@ -73,7 +73,13 @@ def test_a_forgotten_subject_is_in_no_byte_of_the_study_and_never_comes_back(reg
     cohort.write_csv(source / "cohort.csv")
     # Failing code may quote a record, and its error then reaches prompts and the memory.
     quoting = code(f"def bad(events, static):\n    raise ValueError({note[::-1]!r}[::-1])\n")
-    opened.retrain(steps=1, llm=Scripted(features=[quoting]))
+    echo = code(f"def echo(events, static):\n    return static.select('sample', x=pl.lit(len({note!r})))\n")
+    echo["edit"]["why"] = note
+    llm = Scripted(
+        features=[quoting, echo], Repair=[{"code": quoting["edit"]["code"] + f"    # {note}\n"}] * 5
+    )
+    opened.retrain(steps=2, llm=llm)
+    (study / "retrain.log").write_text(note)
     assert sql(study, f"SELECT bool_or(contains(prompt, '{note}')) FROM llm_calls") == [(True,)]
 
     before = snapshot(study)
@@ -93,5 +99,5 @@ def test_a_forgotten_subject_is_in_no_byte_of_the_study_and_never_comes_back(reg
         assert opened.retrain().status == ("unchanged" if night else "live")
     assert opened.releases()[-1].origin.samples == 619
     assert opened.check().tables["cohort.csv"].left_out == {"forgotten": 1}
-    assert len(opened.history().steps) == 2
+    assert len(opened.history().steps) == 3
     assert not opened.audit().problems

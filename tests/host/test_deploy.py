@@ -49,7 +49,7 @@ def parses(words):
 def test_each_file_runs_a_command_that_exists():
     texts = [path.read_text() for path in sorted(DEPLOY.glob("dal*"))]
     lines = [line for text in texts for line in re.findall(r"/opt/dal/bin/dal ([^>\n]*)", text)]
-    assert [parses(shlex.split(line.replace("$OPTIONS", ""))) for line in lines] == [
+    assert [parses(shlex.split(re.sub(r"\$+OPTIONS", "", line))) for line in lines] == [
         "retrain",
         "serve",
         "retrain",
@@ -65,6 +65,16 @@ def test_cron_mails_only_a_failure_and_keeps_the_output_private(tmp_path, progra
     mailed = subprocess.check_output(line, shell=True, text=True, stderr=subprocess.STDOUT)
     assert mailed == ("dal retrain ended with exit code 3\n" if code else "")
     assert (tmp_path / "retrain.log").stat().st_mode & 0o777 == 0o600
+
+
+def test_the_nightly_unit_keeps_its_output_out_of_the_journal(tmp_path, program):
+    program("dal", "import sys; print(*sys.argv[3:]); print('a cell', file=sys.stderr); sys.exit(3)")
+    [line] = re.findall("^ExecStart=(.*)", (DEPLOY / "dal-retrain@.service").read_text(), re.M)
+    line = line.replace("/opt/dal", str(tmp_path)).replace("/var/lib/dal/%i", str(tmp_path))
+    words = shlex.split(line.replace("$$", "$"))  # as systemd reads it
+    done = subprocess.run(words, capture_output=True, env={"OPTIONS": "--steps 3"})
+    assert (done.returncode, done.stdout, done.stderr) == (3, b"", b"")
+    assert set((tmp_path / "retrain.log").read_text().splitlines()) == {"retrain --steps 3", "a cell"}
 
 
 def test_compose_keeps_every_service_off_the_network(tmp_path):

@@ -10,7 +10,7 @@ from doctoragents_local.data.sources import files_of
 from doctoragents_local.errors import InputError
 from doctoragents_local.llm.address import Address
 
-STORED = ("dal.duckdb*", "audit.jsonl", "releases/**/*", "trajectory/**/*")
+STORED = ("dal.duckdb*", "audit.jsonl", "retrain.log", "releases/**/*", "trajectory/**/*")
 LISTENING = "0A"
 
 

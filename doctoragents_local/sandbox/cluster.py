@@ -20,6 +20,7 @@ NEEDS_TLS = (
     "is not on loopback, and tasks hold patient data, so the cluster must use TLS.\n"
     f"On every node set RAY_USE_TLS=1, {', '.join(TLS_FILES)}. docs/cluster.md shows how."
 )
+SPILLING = "RAY_automatic_object_spilling_enabled"
 SETTINGS = {
     "RAY_AUTH_MODE": "token",  # In this mode Ray also refuses a cluster that asks for no token.
     "RAY_USAGE_STATS_ENABLED": "0",

@@ -13,6 +13,7 @@ from typing import Any
 from unittest.mock import patch
 
 from doctoragents_local.errors import DalError
+from doctoragents_local.sandbox.cluster import SPILLING
 from doctoragents_local.sandbox.messages import WorkerError
 from doctoragents_local.sandbox.pool import UNCONFINED, Sandbox
 
@@ -38,6 +39,10 @@ class Node:
         from ray._common.usage.usage_lib import usage_stats_enabled
 
         facts: dict[str, Any] = {"versions": versions(), "telemetry": usage_stats_enabled()}
+        if os.environ.get(SPILLING) != "0":
+            return facts | {
+                "refusal": "Ray may spill tasks, with their patient data, to disk.\nStart it with  dal node"
+            }
         if not workers:
             return facts
         try:

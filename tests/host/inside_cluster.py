@@ -15,7 +15,7 @@ from doctoragents_local import Study
 from doctoragents_local.errors import DalError, InputError
 from doctoragents_local.jobs.host.node import node
 from doctoragents_local.sandbox import WorkerError
-from doctoragents_local.sandbox.cluster import ClusterSandbox
+from doctoragents_local.sandbox.cluster import SPILLING, ClusterSandbox
 from tests.support import command, write_study
 
 assert [name for _, name in socket.if_nameindex()] == ["lo"]
@@ -184,6 +184,7 @@ def test_closing_ends_the_work_on_every_node(nodes):
     [
         ({"RAY_AUTH_MODE": "disabled"}, "asks for none"),
         ({"RAY_USAGE_STATS_ENABLED": "1"}, "usage statistics"),
+        ({SPILLING: "1"}, "to disk"),
     ],
 )
 def test_a_careless_cluster_is_refused(setting, refusal):

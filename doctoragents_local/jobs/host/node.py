@@ -8,7 +8,7 @@ from doctoragents_local.jobs.host.launch import Launch, check_free
 from doctoragents_local.sandbox import cluster, machine
 
 SETTINGS = {
-    "RAY_automatic_object_spilling_enabled": "0",
+    cluster.SPILLING: "0",
     "RAY_enable_metrics_collection": "0",
     # Ray would keep a Python process waiting for each core. The sandbox has workers of its own.
     "RAY_enable_worker_prestart": "0",

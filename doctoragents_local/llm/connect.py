@@ -7,13 +7,29 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
+from doctoragents_local.data.config import Llm
 from doctoragents_local.errors import InputError
 from doctoragents_local.llm.address import DEFAULT_URL, checked_address
+from doctoragents_local.llm.fingerprint import fingerprint, unmarked
 from doctoragents_local.llm.presets import EmbedderPreset, Preset, embedder_presets, preset_by_shape, presets
 from doctoragents_local.llm.protocol import LLM, Embedder
 from doctoragents_local.llm.weights import locate
 
 EMBEDDED_DEFAULT = "smollm2-1.7b"
+
+
+def open_llm(table: Llm, study: Path, **instead: str | None) -> LLM:
+    """The LLM of a study's [llm] table. Each key in `instead` replaces the table's, even with None."""
+    table = table.model_copy(update={"model": table.model and within(study, table.model), **instead})
+    backend = table.backend or "transformers"
+    if backend not in ("vllm", "transformers"):
+        raise InputError('This needs an LLM. Choose the back end "vllm" or "transformers".')
+    return connect(backend, table.model, table.url, hosts=table.hosts, ca_file=table.authority(study))
+
+
+def within(study: Path, model: str) -> str:
+    """In dal.toml, a folder of weights is relative to the study."""
+    return str((study / model).resolve()) if (study / model).is_dir() else model
 
 
 def connect(
@@ -46,8 +62,8 @@ def open_embedder(model: str) -> Embedder:
     """`model` is a preset's name, or a folder with an encoder whose tokens are averaged."""
     if preset := embedder_presets().get(model):
         folder = _pulled(model)
-    elif ((folder := Path(model).expanduser().resolve()) / "config.json").is_file():
-        preset = EmbedderPreset(name=str(folder), repo=str(folder))
+    elif ((folder := _folder(model)) / "config.json").is_file():
+        preset = EmbedderPreset(name=f"{folder}{fingerprint(folder)}", repo=str(folder))
     else:
         raise InputError(
             f'The embedder "{model}" is neither a preset ({", ".join(embedder_presets())}) '
@@ -77,10 +93,16 @@ def _pulled(name: str) -> Path:
     raise InputError(f"The weights of {name} are not on this machine. Run: dal models pull {name}")
 
 
+def _folder(model: str) -> Path:
+    """A release names a folder with its fingerprint."""
+    return Path(model if Path(model).is_dir() else unmarked(model)).expanduser().resolve()
+
+
 def find_weights(model: str) -> tuple[Path, str, Preset]:
+    """The folder, the name that tells these weights from others, and the preset."""
     if preset := presets().get(model):
         return _pulled(model), model, preset
-    folder = Path(model).expanduser().resolve()
+    folder = _folder(model)
     try:
         config = dict(json.loads((folder / "config.json").read_bytes()))
     except (OSError, TypeError, ValueError):
@@ -89,7 +111,7 @@ def find_weights(model: str) -> tuple[Path, str, Preset]:
             "nor a folder of weights with a readable config.json."
         ) from None
     preset = preset_by_shape(config) or Preset(name=folder.name, repo=str(folder))
-    return folder, str(folder), preset
+    return folder, f"{folder}{fingerprint(folder)}", preset
 
 
 def _refuse_reasoning(preset: Preset) -> None:

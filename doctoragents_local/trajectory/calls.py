@@ -21,6 +21,7 @@ T = TypeVar("T")
 ATTEMPTS = 3
 # Calls between two saves. A server takes them together; a model in this process takes a few at a time.
 AT_ONCE = {"vllm": 128, "transformers": 32}
+SPARE = 10  # the replies that a subject keeps beside each one that a job used
 _ROW: dict[str, Any] = {
     "key": pl.String,
     "subject": pl.String,
@@ -71,6 +72,7 @@ class Calls:
         self.llm, self.store, self._seed, self.unsaved = llm, store, seed, unsaved
         self.at_once = AT_ONCE.get(llm.backend, 32)
         self.usage = Usage()
+        self._used: list[pl.DataFrame] = []
 
     def run(self, chains: Iterable[Steps[T]], report: Callable[[int], None]) -> Iterator[tuple[int, T]]:
         """Each chain's position and result, as it ends. A new chain starts whenever there is room."""
@@ -95,6 +97,13 @@ class Calls:
                 return
             answers = iter(self._answers([call for _, _, calls in active for call in calls]))
             ready = [(at, chain, list(islice(answers, len(calls)))) for at, chain, calls in active]
+
+    def prune(self) -> None:
+        """After a whole job. Otherwise a patient who is read every day would fill the database."""
+        if self._used:
+            with self.store.connect() as db:
+                db.register("incoming", pl.concat(self._used))
+                db.execute(query("trajectory_calls_prune"), [SPARE])
 
     def _answers(self, calls: list[Call]) -> list[Answer | None]:
         """None where no attempt gave a whole reply of the right form."""
@@ -125,6 +134,9 @@ class Calls:
                 for key, text, digits in db.execute(query("trajectory_calls_find")).fetchall()
             }
         new = {key: at for at, key in enumerate(keys) if key not in known}
+        # The start of a key is enough to spare its reply, and a job may use millions.
+        used = [(call.subject, key[:12], key in new) for call, key in zip(calls, keys, strict=True)]
+        self._used.append(pl.DataFrame(used, schema=("subject", "start", "new"), orient="row"))
         self.usage.llm_calls += len(new)
         self.usage.cached_calls += len(calls) - len(new)
         rows = []

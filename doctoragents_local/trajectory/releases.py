@@ -18,6 +18,7 @@ from doctoragents_local.data.config import Config
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import DalError, InputError
 from doctoragents_local.files import write_private
+from doctoragents_local.llm.fingerprint import mark_of, unmarked
 from doctoragents_local.llm.protocol import LLM, Adapter
 from doctoragents_local.release.releases import Releases
 from doctoragents_local.trajectory.calibration import Calibrator
@@ -43,6 +44,10 @@ class Model(BaseModel):
 
     def is_(self, llm: LLM) -> bool:
         """The two back ends name the same weights differently."""
+        if mark_of(self.name) or mark_of(llm.name):
+            # Older releases name a folder without its fingerprint.
+            older = self.backend == "transformers" == llm.backend and self.name == unmarked(llm.name)
+            return older or mark_of(self.name) == mark_of(llm.name)
         return self.preset == llm.preset.name and (self.backend != llm.backend or self.name == llm.name)
 
 
@@ -205,7 +210,7 @@ class Shelf:
 
     def note_users(self, path: Path, subjects: Iterable[str]) -> None:
         """Before the file is written, so that `dal forget` can find whatever exists."""
-        name = self._name(path)
+        name = self.name(path)
         rows = pl.DataFrame({"subject": sorted(set(subjects))}, schema={"subject": pl.String})
         with Store(self.study).connect() as db:
             db.execute(query("trajectory_uses_remove"), [name])
@@ -214,11 +219,9 @@ class Shelf:
 
     def users(self, path: Path) -> set[str]:
         with Store(self.study).connect() as db:
-            return {
-                who for (who,) in db.execute(query("trajectory_uses_read"), [self._name(path)]).fetchall()
-            }
+            return {who for (who,) in db.execute(query("trajectory_uses_read"), [self.name(path)]).fetchall()}
 
-    def _name(self, path: Path) -> str:
+    def name(self, path: Path) -> str:
         return path.relative_to(self.study).as_posix()
 
 

@@ -8,8 +8,9 @@ from pydantic import BaseModel
 from scipy.stats import binomtest
 
 from doctoragents_local.errors import InputError
-from doctoragents_local.jobs.trajectory.session import Options, Result, open_llm
+from doctoragents_local.jobs.trajectory.session import Options, Result
 from doctoragents_local.jobs.trajectory.testing import open_testing
+from doctoragents_local.llm.connect import open_llm
 from doctoragents_local.trajectory.calls import Calls
 from doctoragents_local.trajectory.judge import CRITERIA, judge
 
@@ -49,11 +50,11 @@ def compare(folder: Path, options: Options) -> Compared:
             "model": options.get("judge"),
             "url": options.get("judge_url"),
         }
-        llm = options.get("judge_llm") or session.llm
+        llm = session.llm
         if any(asked.values()):
             asked["backend"] = asked["backend"] or ("vllm" if asked["url"] else session.model.backend)
             asked["url"] = asked["url"] or session.model.url
-            llm = stack.enter_context(closing(open_llm(folder, testing.roles.config, asked)))
+            llm = stack.enter_context(closing(open_llm(testing.roles.config.llm, folder, **asked)))
         if session.model.is_(llm):
             session.warnings.append(
                 "The judge is the model that wrote the rationales. Name a larger one with --judge."

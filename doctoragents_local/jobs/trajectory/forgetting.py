@@ -6,25 +6,32 @@ from pathlib import Path
 import duckdb
 
 from doctoragents_local.data.store import query
-from doctoragents_local.trajectory.releases import RETIRED, Shelf
+from doctoragents_local.trajectory.releases import POOL, RETIRED, Shelf
 
 
 def forget(folder: Path, db: duckdb.DuckDBPyConnection, subject: str) -> list[str]:
     """Gives the adapters and releases that learned from the subject, as paths within the study."""
-    db.execute(query("trajectory_calls_forget"), [subject])
-    shelf, learned = Shelf(folder), []
+    shelf = Shelf(folder)
+
+    def may_hold(path: Path) -> bool:
+        """A database that was lost, or restored from a backup, does not know every file."""
+        users = db.execute(query("trajectory_uses_read"), [shelf.name(path)]).fetchall()
+        return not users or (subject,) in users
+
     for draft in shelf.folder.glob("*/.draft"):  # left by a job that was killed
         shutil.rmtree(draft)
-    for draft in shelf.folder.glob("patients/.*"):
+    for draft in shelf.folder.glob(f"releases/*/.{POOL}.*"):
         draft.unlink()
+    for page in filter(may_hold, list(shelf.folder.glob("patients/*"))):
+        page.unlink()
+        db.execute(query("trajectory_uses_remove"), [shelf.name(page)])
     for number in shelf.releases.numbers():
         shelf.erase(number, subject)
-    for (name,) in db.execute(query("trajectory_uses_find"), [subject]).fetchall():
-        if name.endswith(".html"):
-            (folder / name).unlink(missing_ok=True)
-            db.execute(query("trajectory_uses_remove"), [name])
-        elif (folder / name).exists():
-            learned.append(name)
-            if "-adapters/" in name:
-                (folder / name / RETIRED).touch(0o600)
-    return learned
+    adapters = list(filter(may_hold, shelf.folder.glob("*-adapters/[0-9]*")))
+    for path in adapters:
+        (path / RETIRED).touch(0o600)
+    tunings = (each for each in shelf.tunings() if shelf.adapter_path("manager", each.number) in adapters)
+    digests = [digest for each in tunings for digest in each.digests.values()]
+    db.execute(query("trajectory_calls_forget"), [subject, digests])
+    releases = filter(may_hold, map(shelf.releases.path, shelf.releases.numbers()))
+    return sorted(map(shelf.name, (*adapters, *releases)))

@@ -53,7 +53,5 @@ def write_evaluation(
 ) -> None:
     from doctoragents_local.report.evolution import evolution_page
 
-    shelf = Shelf(session.folder)
-    tunings = [each for each in shelf.tunings() if shelf.suits(each, session.llm, session.method)]
-    page = evolution_page(result, tunings, labels, scores, session.method.background)
-    write_private(shelf.make() / "evaluation.html", page)
+    page = evolution_page(result, session.tunings(), labels, scores, session.method.background)
+    write_private(Shelf(session.folder).make() / "evaluation.html", page)

@@ -13,7 +13,8 @@ from doctoragents_local.agents.progress import Reporter
 from doctoragents_local.data.config import Config
 from doctoragents_local.data.store import Store
 from doctoragents_local.errors import InputError
-from doctoragents_local.llm.connect import connect, open_embedder
+from doctoragents_local.llm.connect import open_embedder, open_llm, within
+from doctoragents_local.llm.fingerprint import unmarked
 from doctoragents_local.llm.protocol import LLM, Embedder, LLMError
 from doctoragents_local.trajectory.calls import Calls, Steps, Usage
 from doctoragents_local.trajectory.method import Method
@@ -56,11 +57,18 @@ class Session:
     def embedder(self, name: str) -> Embedder:
         if self.own_embedder is None:
             self.own_embedder = open_embedder(name)
-        if self.own_embedder.name != name:
+        if name not in (self.own_embedder.name, unmarked(self.own_embedder.name)):
             raise InputError(
-                f"The pool was embedded by {name}, and this embedder is {self.own_embedder.name}."
+                f"The pool was embedded by {name}, and this embedder is {self.own_embedder.name}.\n"
+                "Use that one, or embed the pool again:  dal trajectory learn"
             )
         return self.own_embedder
+
+    def tunings(self, *, usable: bool = False) -> list[Tuning]:
+        """The adapters for this model and method, oldest first. Only `usable` ones may join a release."""
+        shelf = Shelf(self.folder)
+        suited = (each for each in shelf.tunings() if shelf.suits(each, self.llm, self.method))
+        return [each for each in suited if not usable or shelf.tuned_on(each)]
 
     def arm(
         self, tuning: Tuning | None = None, pool: Pool | None = None, embedder: str = "", k: int = 0
@@ -116,7 +124,6 @@ def open_session(
     *,
     release: Manifest | None = None,
     earlier: Model | None = None,
-    method: Method | None = None,
 ) -> Iterator[Session]:
     """A `release` fixes the model and the method. An `earlier` model is only the default."""
     store, reporter = Store(folder), Reporter(options.get("progress"))
@@ -127,14 +134,14 @@ def open_session(
     with ExitStack() as stack:
         reporter.doing("Starting the LLM")
         asked = _asked(folder, config, options, release.model if release else earlier, pinned=bool(release))
-        llm = options.get("llm") or stack.enter_context(closing(open_llm(folder, config, asked)))
+        llm = options.get("llm") or stack.enter_context(closing(open_llm(config.llm, folder, **asked)))
         if release and not release.model.is_(llm):
             raise InputError(
                 f"This release was made with {release.model.name}, and this is {llm.name}.\n"
                 "Use that model, or make a release with this one:  dal trajectory learn"
             )
-        model = Model(backend=llm.backend, name=llm.name, preset=llm.preset.name, url=asked.get("url"))
-        method = release.method if release else method or Method.of(config, llm.preset)
+        model = Model(backend=llm.backend, name=llm.name, preset=llm.preset.name, url=asked["url"])
+        method = release.method if release else Method.of(config, llm.preset)
         calls, own = Calls(llm, store, method.seed, unsaved), options.get("encoder")
         try:
             yield Session(folder, llm, model, method, Reader(llm, method), calls, reporter, own)
@@ -142,19 +149,7 @@ def open_session(
             raise LLMError(
                 f"{error}\nThe replies so far are saved: run the command again to go on."
             ) from None
-
-
-def open_llm(folder: Path, config: Config, asked: Options) -> LLM:
-    backend: Any = asked.get("backend") or "transformers"
-    if backend not in ("vllm", "transformers"):
-        raise InputError('Reading records needs an LLM. Choose the back end "vllm" or "transformers".')
-    ca_file = config.llm.authority(folder)
-    return connect(backend, asked.get("model"), asked.get("url"), hosts=config.llm.hosts, ca_file=ca_file)
-
-
-def within(folder: Path, name: str) -> str:
-    """In dal.toml, a folder of weights is relative to the study."""
-    return str((folder / name).resolve()) if (folder / name).is_dir() else name
+        calls.prune()
 
 
 def _asked(folder: Path, config: Config, options: Options, earlier: Model | None, *, pinned: bool) -> Options:
@@ -165,6 +160,8 @@ def _asked(folder: Path, config: Config, options: Options, earlier: Model | None
         del asked["backend"]
     if "model" in asked:
         asked["model"] = within(folder, asked["model"])
+    if options.get("url"):
+        asked["backend"] = "vllm"
     asked |= {key: options[key] for key in keys if options.get(key)}
     if earlier:
         same = asked.get("backend", earlier.backend) == earlier.backend
@@ -173,4 +170,4 @@ def _asked(folder: Path, config: Config, options: Options, earlier: Model | None
             "model": earlier.name if same else earlier.preset,
             "url": earlier.url,
         } | asked
-    return asked
+    return dict.fromkeys(keys) | asked

@@ -84,8 +84,7 @@ def open_testing(folder: Path, options: Options, arms: Collection[str]) -> Itera
     with open_session(folder, roles.config, options, unseen["subject"], release=manifest) as session:
         roles.save(session.calls.store)
         session.warnings += warnings
-        suited = [each for each in shelf.tunings() if shelf.suits(each, session.llm, session.method)]
-        tuning = manifest.tuning or next((each for each in reversed(suited) if shelf.tuned_on(each)), None)
+        tuning = manifest.tuning or next(reversed(session.tunings(usable=True)), None)
         some = roles.some(unseen, options.get("limit"))
         root = data_root(folder, roles.config, options.get("data"))
         yield Testing(session, roles, release, release.pool, tuning, records, some, root)

@@ -1,0 +1,28 @@
+"""A folder's weights can change under one name, so their name ends in `@` and a fingerprint of them."""
+
+import hashlib
+import re
+from pathlib import Path
+
+_PLACES, _BYTES = 256, 4096  # read from each file. Reading all would take a minute, and tuning changes most
+_MARK = re.compile(r"@[0-9a-f]{8}$")
+
+
+def fingerprint(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in sorted(folder.glob("*.safetensors")):
+        with path.open("rb") as file:
+            size = path.stat().st_size
+            for start in range(0, size, max(size // _PLACES, _BYTES)):
+                file.seek(start)
+                digest.update(file.read(_BYTES))
+    return f"@{digest.hexdigest()[:8]}"
+
+
+def unmarked(name: str) -> str:
+    return _MARK.sub("", name)
+
+
+def mark_of(name: str) -> str:
+    """Empty for a preset's weights, and for a server that `dal serve` did not start."""
+    return name.removeprefix(unmarked(name))

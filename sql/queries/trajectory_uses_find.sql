@@ -1,1 +1,0 @@
-SELECT DISTINCT path FROM trajectory_uses WHERE subject = ? ORDER BY path

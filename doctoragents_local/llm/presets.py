@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict
 
 from doctoragents_local.errors import InputError
 from doctoragents_local.files import shipped
+from doctoragents_local.llm.fingerprint import unmarked
 
 Form = Literal["spec", "code"]
 
@@ -77,7 +78,7 @@ def load_preset(name: str) -> Preset | EmbedderPreset:
 def preset_by_name(label: str) -> Preset | None:
     """The preset that a served name, a repository or a path speaks of."""
     for preset in presets().values():
-        if label == preset.name or preset.repo.split("/")[-1].lower() in label.lower():
+        if unmarked(label) == preset.name or preset.repo.split("/")[-1].lower() in label.lower():
             return preset
     return None
 

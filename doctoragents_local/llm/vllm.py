@@ -15,6 +15,7 @@ from pydantic import BaseModel, Field, ValidationError
 from doctoragents_local.errors import InputError
 from doctoragents_local.llm.address import Address
 from doctoragents_local.llm.chat import Chat
+from doctoragents_local.llm.fingerprint import unmarked
 from doctoragents_local.llm.presets import Preset, preset_by_name
 from doctoragents_local.llm.protocol import Adapter, Finish, LLMError, Reply, Request
 from doctoragents_local.llm.schema import reply_schema
@@ -35,12 +36,17 @@ class _Served(BaseModel):
     def preset(self) -> Preset:
         # An operator can serve any weights under any name, so the weights speak first.
         known = preset_by_name(self.root or "") or preset_by_name(self.id)
-        return known or Preset(name=self.id, repo=self.root or self.id)
+        return known or Preset(name=unmarked(self.id), repo=self.root or self.id)
 
     def answers_to(self, model: str) -> bool:
         if wanted := preset_by_name(model):
             return wanted == self.preset()
-        return self.id == model or self.root in (model, str(Path(model).absolute()))
+        model = unmarked(model)
+        return unmarked(self.id) == model or self.root in (
+            model,
+            str(Path(model).resolve()),
+            str(Path(model).absolute()),
+        )
 
 
 class _Models(BaseModel):
@@ -113,7 +119,7 @@ class VLLM:
         return self._server.run([partial(self._answer, self._body(request)) for request in requests])
 
     def close(self) -> None:
-        """Adapters hold patient data, so they leave the server with the job."""
+        """Adapters hold patient data, so nobody can ask for them after the job."""
         while self._adapters:
             body = {"lora_name": self._adapters.popitem()[1]}
             with suppress(LLMError):  # a server that has died holds none

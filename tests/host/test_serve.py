@@ -11,6 +11,8 @@ import pytest
 
 from doctoragents_local.errors import DalError, InputError
 from doctoragents_local.jobs.host.serve import serve as serving
+from doctoragents_local.llm.connect import connect
+from doctoragents_local.llm.fingerprint import unmarked
 from tests.support import dal, dal_json, write_study
 
 SAFE = {
@@ -20,6 +22,7 @@ SAFE = {
     "VLLM_HOST_IP": "127.0.0.1",
     "GLOO_SOCKET_IFNAME": "lo",
     "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "0",
+    "VLLM_LOGGING_CONFIG_PATH": "",
 }
 ECHO = "import json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ), os.umask(0)])); sys.exit(7)"
 
@@ -43,6 +46,7 @@ def test_vllm_gets_the_safe_settings_whatever_the_environment_says(tmp_path, wei
     careless = {
         "VLLM_NO_USAGE_STATS": "0",
         "VLLM_HOST_IP": "0.0.0.0",
+        "VLLM_LOGGING_CONFIG_PATH": "verbose.json",
         "VLLM_ALLOW_RUNTIME_LORA_UPDATING": "1",
     }
     done = dal(tmp_path, "serve", "--model", weights(), "--url", url, "--", "--seed", 3, code=7, **careless)
@@ -71,9 +75,29 @@ def test_the_printed_command_is_the_one_that_runs(weights, url):
         assert json.loads(process.stdout.read())[0] == json.loads(by_shell)[0] == launch.command[1:]
 
 
+def test_only_a_cpu_reads_prompts_whole_and_keeps_adapters_out_of_batches(cards, weights, url):
+    careful = {"--no-enable-chunked-prefill", "--max-num-seqs"}
+    assert flags(serving(weights(), url=url, adapters=True))["--max-num-seqs"] == "1"
+    assert careful & {*serving(weights(), url=url).command} == {"--no-enable-chunked-prefill"}
+    cards(80)
+    assert not careful & {*serving(weights(), url=url, adapters=True).command}
+
+
+@pytest.mark.parametrize("shape", [{}, {"model_type": "gpt_oss", "num_hidden_layers": 24}])
+def test_other_weights_in_one_folder_get_another_name_and_the_same_preset(weights, url, serve, shape):
+    folder, server, found = weights(**shape), serve(), []
+    for content in (b"before", b"before", b"tuned!"):
+        Path(folder, "model.safetensors").write_bytes(content)
+        name = flags(serving(folder, url=url))["--served-model-name"]
+        server.models = [{"id": name, "root": folder, "max_model_len": 32768}]
+        found.append(connect("vllm", found[0].name if found else folder, server.url))
+    assert found[0].name == found[1].name != found[2].name
+    assert {llm.preset.name for llm in found} == {"gpt-oss-20b" if shape else "my weights"}
+
+
 def test_gpt_oss_keeps_its_own_schema_back_end(weights, url):
     launch = serving(weights(model_type="gpt_oss", num_hidden_layers=24), url=url)
-    assert flags(launch)["--served-model-name"] == "gpt-oss-20b"
+    assert unmarked(flags(launch)["--served-model-name"]) == "gpt-oss-20b"
     assert "--structured-outputs-config" not in launch.command
     assert "guidance" in flags(serving(weights(), url=url))["--structured-outputs-config"]
 
@@ -115,7 +139,17 @@ def test_it_never_faces_a_network(weights, address):
 
 
 @pytest.mark.parametrize(
-    "option", ["--host=::", "--hos", "--enable_log_requests", "--config", "--trust-remote-code"]
+    "option",
+    [
+        "--host=::",
+        "--hos",
+        "--enable_log_requests",
+        "--config",
+        "--trust-remote-code",
+        "--log-level=DEBUG",
+        "--kv-events-config.publisher",
+        "--logging_config.log_level=DEBUG",
+    ],
 )
 def test_no_option_undoes_the_settings(weights, url, option):
     with pytest.raises(InputError, match="Leave it out"):

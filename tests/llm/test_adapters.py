@@ -1,50 +1,24 @@
 """Adapters and score distributions on both back ends, and the embedder."""
 
-import json
 import math
 import os
 import subprocess
 import sys
-from typing import Literal
 
 import numpy as np
 import pytest
-from pydantic import BaseModel
 
 from doctoragents_local.llm.connect import connect, open_embedder
 from doctoragents_local.llm.presets import EmbedderPreset
 from doctoragents_local.llm.protocol import Adapter, Example, LLMError
 from doctoragents_local.llm.weights import pull
+from tests.llm.digits import chances, trained
 from tests.llm.tiny import write_tiny
-
-
-class Score(BaseModel):
-    score: Literal[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
 
 
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
     return write_tiny(tmp_path_factory.mktemp("tiny"))
-
-
-def trained(tiny, folder, digit, quantized=False, examples=96):
-    from doctoragents_local.llm import lora
-
-    example = Example("Score.", "A patient.", f'{{"score":{digit}}}')
-    files, losses = lora.train(tiny, [example] * examples, 0, lambda done: None, quantized=quantized)
-    folder.mkdir()
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
-    assert losses[-1] < losses[0]
-    return Adapter(f"digit{digit}", folder)
-
-
-def chances(llm, ask, adapters):
-    usual = {"system": "Score.", "output": Score, "ends_in_digit": True, "temperature": 0}
-    replies = llm.complete([ask("A patient.", adapter=adapter, **usual) for adapter in adapters])
-    assert all(json.loads(reply.text)["score"] == np.argmax(reply.digits) for reply in replies)
-    assert all(sum(reply.digits) == pytest.approx(1) for reply in replies)
-    return [reply.digits for reply in replies]
 
 
 def test_each_request_gets_its_own_adapter_or_none(tiny, tmp_path, ask):

@@ -7,10 +7,11 @@ import traceback
 
 import pytest
 
+from doctoragents_local.data.config import Llm
 from doctoragents_local.errors import InputError
 from doctoragents_local.llm import server as server_module
 from doctoragents_local.llm import vllm
-from doctoragents_local.llm.connect import connect
+from doctoragents_local.llm.connect import connect, open_llm
 from doctoragents_local.llm.protocol import LLMError
 
 SECRET = "Jane Doe has lupus"
@@ -65,6 +66,16 @@ def test_a_model_that_is_not_served_is_refused(server, served):
     server.models = [served]
     with pytest.raises(InputError, match=r"does not serve llama-3\.1-8b.*gpt-oss-20b"):
         client(server, "llama-3.1-8b")
+
+
+def test_options_replace_the_llm_table_whose_folders_are_the_studys(server, tmp_path):
+    (tmp_path / "mine").mkdir()
+    server.models = [GPT_OSS, {"id": "own", "root": str(tmp_path / "mine")}]
+    table = Llm(backend="none", model="mine", url=server.url)
+    assert open_llm(table, tmp_path, backend="vllm").name == "own"
+    assert open_llm(table, tmp_path, backend="vllm", model=None).name == "main"
+    with pytest.raises(InputError, match="needs an LLM"):
+        open_llm(table, tmp_path)
 
 
 def test_a_context_too_small_to_reason_in_is_refused(server):

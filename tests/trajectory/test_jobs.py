@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import stat
 
 import polars as pl
@@ -13,7 +14,7 @@ from doctoragents_local import DalError, DataWarning, HeldBack, InputError, Stud
 from doctoragents_local.jobs.trajectory.nightly import grow_pool
 from doctoragents_local.jobs.trajectory.roles import ROLES, read_roles
 from doctoragents_local.llm.protocol import LLMError
-from doctoragents_local.trajectory.releases import Shelf
+from doctoragents_local.trajectory.releases import Model, Shelf
 from tests.support import dal, dal_json, edit_file, edit_table, snapshot, sql
 from tests.trajectory.support import SETTINGS, Spy, append, run, subjects
 
@@ -58,6 +59,24 @@ def test_only_what_is_new_is_read(tmp_path):
     assert 3 < run(folder, "predictions").facts.usage.llm_calls <= 9 < first.facts.usage.llm_calls / 2
     append(folder / "dal.toml", "seed = 1\n")
     assert run(folder, "predictions").facts.usage.cached_calls == 0
+
+
+def test_a_patient_who_is_read_every_day_does_not_fill_the_database(tmp_path, monkeypatch):
+    monkeypatch.setattr("doctoragents_local.trajectory.calls.SPARE", 1)
+    folder, held = write_cohort(tmp_path, 2, visits=5, more=SETTINGS), []
+    run(folder, "predictions")
+    others = sql(folder, absent := "SELECT * FROM trajectory_calls WHERE subject = 'SYN00001'")
+    for day in range(1, 7):
+        edit_table(
+            folder / "cohort.csv",
+            lambda rows, day=day: rows.head(1).with_columns(prediction_time=pl.lit(f"2023-01-0{day}")),
+        )
+        usage = run(folder, "predictions").facts.usage
+        held += sql(folder, "SELECT count(*) FROM trajectory_calls WHERE subject = 'SYN00000'")[0]
+    assert usage.llm_calls == 1 <= usage.cached_calls
+    assert held[0] < held[-2] == held[-1] == 2 * (usage.llm_calls + usage.cached_calls)
+    assert run(folder, "predictions").facts.usage.llm_calls == 0
+    assert sql(folder, absent) == others
 
 
 def test_a_patient_who_fails_is_reported_and_stays_in_the_metrics(learned):
@@ -138,6 +157,34 @@ def test_a_release_refuses_another_model_and_changed_files(learned):
     (learned / "trajectory/releases/0002/pool.parquet").write_bytes(b"")
     with pytest.raises(DalError, match="has changed"):
         run(learned, "predict")
+
+
+@pytest.mark.parametrize(
+    ("made", "asked", "same"),
+    [
+        ("transformers /a@11111111", "transformers /a@22222222", False),
+        ("transformers /a@11111111", "transformers /moved@11111111", True),
+        ("transformers /a@11111111", "vllm scripted@11111111", True),
+        ("transformers /a@11111111", "vllm scripted", False),
+        ("transformers /a", "transformers /a@11111111", True),
+        ("transformers scripted", "vllm main", True),
+        ("transformers scripted", "vllm scripted@11111111", False),
+        ("vllm scripted", "vllm scripted@11111111", False),
+    ],
+)
+def test_a_release_tells_a_folders_weights_by_their_fingerprint(made, asked, same):
+    (backend, name), llm = made.split(), Spy()
+    llm.backend, llm.name = asked.split()
+    assert Model(backend=backend, name=name, preset="scripted", url=None).is_(llm) == same
+
+
+def test_adapters_are_not_trained_on_other_weights_than_the_servers(lung, tmp_path):
+    llm = Spy()
+    llm.name = "scripted@11111111"
+    (tmp_path / "config.json").write_text("{}")
+    run(lung, "learn", llm=llm)
+    with pytest.raises(InputError, match="holds other weights"):
+        run(lung, "tune", llm=llm, weights=tmp_path)
 
 
 def test_a_locked_holdout_is_the_test_set(tmp_path):
@@ -229,7 +276,9 @@ def test_adapters_are_adopted_only_if_they_do_better(lung, tmp_path, monkeypatch
         ("Decision", "manager-adapters" if helps else None),
     }
     tuned_on = min(shelf.tuned_on(shelf.tunings()[0]))
+    assert subjects(lung, "calls", "adapter IS NOT NULL")
     assert "trajectory/worker-adapters/0001" in Study.open(lung).forget(tuned_on).trajectory
+    assert not subjects(lung, "calls", "adapter IS NOT NULL")
     assert run(lung, "learn").adapters is None
 
 
@@ -281,13 +330,27 @@ def test_a_forgotten_subject_leaves_no_trace_and_does_not_return(learned):
     assert not traces()
 
 
+def test_forgetting_reaches_files_that_the_database_does_not_know(learned):
+    gone = min(subjects(learned, "pool"))
+    backup = (learned / "dal.duckdb").read_bytes()
+    [page] = run(learned, "predictions", pages=[gone]).facts.pages
+    (learned / "dal.duckdb").write_bytes(backup)
+    release = learned / "trajectory/releases/0001"
+    draft = shutil.copy(release / "pool.parquet", release / ".pool.parquet.killed")
+    shutil.copytree(release, release.with_name("0002"))
+    (adapter := learned / "trajectory/worker-adapters/0001").mkdir(parents=True)
+    assert len(Study.open(learned).forget(gone).trajectory) == 3
+    assert not page.exists()
+    assert not draft.exists()
+    assert (adapter / "retired").exists()
+
+
 def test_through_the_command_line_and_a_server(lung, small_embedder):
     with serving() as server:
         append(lung / "dal.toml", f'embedder = "{small_embedder}"\n')
         assert grow_pool(lung) is None
         assert "dal trajectory learn" in dal(lung, "trajectory", "evaluate", code=2).stderr
-        flags = ("--backend", "vllm", "--url", server.url)
-        assert dal_json(lung, "trajectory", "learn", *flags)["pool"] == 30
+        assert dal_json(lung, "trajectory", "learn", "--url", server.url)["pool"] == 30
         data = write_cohort(lung.parent / "new", 3, seed=1)
         dal(lung, "trajectory", "predict", "--data", data, "-o", lung / "out.csv")
         table = pl.read_csv(lung / "out.csv")

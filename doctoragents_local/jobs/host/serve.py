@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 import socket
 import sysconfig
@@ -19,7 +20,8 @@ from doctoragents_local.errors import InputError
 from doctoragents_local.jobs.host.gpus import GIB, gpus, gpus_a_copy
 from doctoragents_local.jobs.host.launch import Launch, check_free
 from doctoragents_local.llm.address import DEFAULT_URL, checked_address
-from doctoragents_local.llm.connect import find_weights
+from doctoragents_local.llm.connect import find_weights, within
+from doctoragents_local.llm.fingerprint import mark_of
 from doctoragents_local.llm.presets import Preset
 
 DEFAULT_MODEL = "gpt-oss-20b"
@@ -34,13 +36,22 @@ SETTINGS = {
     "VLLM_SYSTEM_START_DATE": "2025-08-05",  # or gpt-oss's prompt changes every day
     "VLLM_DEBUG_LOG_API_SERVER_RESPONSE": "false",
     "VLLM_LOGGING_LEVEL": "INFO",
+    "VLLM_LOGGING_CONFIG_PATH": "",
+    "LLGUIDANCE_LOG_LEVEL": "0",  # its warnings quote the reply
     "VLLM_SERVER_DEV_MODE": "0",
 }
 COMPACT_JSON = json.dumps({"backend": "guidance", "disable_any_whitespace": True})
 ADAPTERS = ["--enable-lora", "--max-lora-rank", "32", "--max-loras", "2"]
 REFUSED = {
-    "could open the server to the network": "host port uds config data-parallel-address master-addr",
-    "could put patient data in a log": "enable-log-requests enable-log-outputs otlp-traces-endpoint",
+    "could open the server to the network": (
+        "host port uds config grpc-port data-parallel-address master-addr"
+    ),
+    "could send prompts to other machines": (
+        "kv-events-config kv-transfer-config ec-transfer-config tool-server"
+    ),
+    "could put patient data in a log": (
+        "enable-log-requests enable-log-outputs otlp-traces-endpoint log-level log-config-file logging-config"
+    ),
     "runs code that comes with the weights": "trust-remote-code",
 }
 
@@ -62,12 +73,13 @@ def serve(
     llm = configured_llm(Path(folder))
     _check_options(options)
     url = url or llm.url or DEFAULT_URL
-    path, preset, config = weights_of(model or llm.model or DEFAULT_MODEL)
+    path, name, preset = find_weights(model or llm.model or DEFAULT_MODEL)
+    config, served = _config(path), preset.name + mark_of(name)
     context = context or default_context(preset, config)
     environment = SETTINGS | {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": str(int(adapters))}
     if (vocabulary := Path(HF_HUB_CACHE, "tiktoken")).is_dir():
         environment["TIKTOKEN_ENCODINGS_BASE"] = str(vocabulary)
-    command = [_program(), "serve", str(path), "--served-model-name", preset.name, *_listen(url)]
+    command = [_program(), "serve", str(path), "--served-model-name", served, *_listen(url)]
     command += ["--max-model-len", str(context)]
     if config.get("model_type") != "gpt_oss":  # Its schemas need xgrammar, the default.
         command += ["--structured-outputs-config", COMPACT_JSON]
@@ -83,6 +95,11 @@ def serve(
         command += ["--tensor-parallel-size", str(size), "--data-parallel-size", str(len(found) // size)]
         command += ["--api-server-count", "1"]
         environment["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"  # as nvidia-smi counts
+    else:
+        # On a CPU, vLLM 0.32 dies when it reads a seeded request's prompt in parts.
+        command += ["--no-enable-chunked-prefill"]
+        # And it gives a request without an adapter that of another request in its batch.
+        command += ["--max-num-seqs", "1"] if adapters else []
     return Launch(url, [*command, *(ADAPTERS if adapters else []), *options], environment)
 
 
@@ -90,15 +107,17 @@ def configured_llm(folder: Path) -> Llm:
     if not (folder / "dal.toml").exists():
         return Llm()
     llm = load_config(folder).llm
-    if llm.model and (folder / llm.model).is_dir():
-        return llm.model_copy(update={"model": str(folder / llm.model)})
-    return llm
+    return llm.model_copy(update={"model": llm.model and within(folder, llm.model)})
 
 
 def weights_of(model: str) -> tuple[Path, Preset, dict[str, Any]]:
     """The folder, the preset and config.json."""
     path, _, preset = find_weights(model)
-    return path, preset, json.loads((path / "config.json").read_bytes())
+    return path, preset, _config(path)
+
+
+def _config(path: Path) -> dict[str, Any]:
+    return dict(json.loads((path / "config.json").read_bytes()))
 
 
 def default_context(preset: Preset, config: dict[str, Any]) -> int:
@@ -125,7 +144,7 @@ def _program() -> str:
 
 def _check_options(options: Sequence[str]) -> None:
     for option in options:
-        name = option.partition("=")[0].replace("_", "-")
+        name = re.split("[=.]", option)[0].replace("_", "-")  # --a.b sets a part of --a
         for reason, names in REFUSED.items():
             # vLLM takes any start of an option's name.
             if name == "-dpa" or (name[:2] == "--" and any(n.startswith(name[2:]) for n in names.split())):

@@ -22,6 +22,7 @@ from doctoragents_local.jobs import export
 from doctoragents_local.jobs.predict import table_files
 from doctoragents_local.jobs.trajectory.extracted import UNREAD
 from doctoragents_local.jobs.trajectory.session import Options, Result, Session, open_session
+from doctoragents_local.llm.fingerprint import mark_of, unmarked
 from doctoragents_local.llm.presets import Preset, preset_by_name, presets
 from doctoragents_local.llm.protocol import LLM
 from doctoragents_local.trajectory.calls import digest
@@ -98,7 +99,10 @@ def _records(tables: Extract) -> Records:
 
 def _name(llm: LLM, named: str | None) -> str:
     """One that either back end can find the model by."""
-    name = llm.preset.name if llm.backend == "vllm" and llm.preset.name in presets() else llm.name
+    known = llm.backend == "vllm" and llm.preset.name in presets()
+    name = llm.preset.name + mark_of(llm.name) if known else llm.name
+    if llm.backend == "transformers" and named == unmarked(name):  # a folder, as older studies name it
+        name = named
     if named and named != name:
         raise InputError(f'dal.toml has  extracted = "{named}", and this model is "{name}". Make them agree.')
     return name

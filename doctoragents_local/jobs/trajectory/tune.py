@@ -17,6 +17,7 @@ from doctoragents_local.jobs.trajectory.learn import sampling
 from doctoragents_local.jobs.trajectory.roles import Roles, read_roles
 from doctoragents_local.jobs.trajectory.session import Options, Result, Session, open_session
 from doctoragents_local.llm.connect import extra, find_weights
+from doctoragents_local.llm.fingerprint import fingerprint, mark_of
 from doctoragents_local.llm.presets import presets
 from doctoragents_local.trajectory.calls import digest
 from doctoragents_local.trajectory.examples import Examples, accepted
@@ -94,11 +95,14 @@ def _weights(session: Session, given: str | Path | None) -> Path:
     llm = session.llm
     served = llm.preset.name if llm.preset.name in presets() else llm.preset.repo
     try:
-        return find_weights(str(given or (llm.name if llm.backend == "transformers" else served)))[0]
+        folder = find_weights(str(given or (llm.name if llm.backend == "transformers" else served)))[0]
+        if mark_of(llm.name) not in ("", fingerprint(folder)):
+            raise InputError(f"{folder} holds other weights.")
     except InputError as error:
         raise InputError(
             f"{error}\nTuning needs the weights of {llm.name} here: name them with --weights."
         ) from None
+    return folder
 
 
 def _sample(
@@ -132,12 +136,8 @@ def _trained(
 
     shelf, seed = Shelf(session.folder), session.method.seed
     same = digest(seed, str(weights), *(each.digest for each in examples.values()))
-    for tuning in shelf.tunings():
-        if (
-            tuning.examples == same
-            and shelf.suits(tuning, session.llm, session.method)
-            and shelf.tuned_on(tuning)
-        ):
+    for tuning in session.tunings(usable=True):
+        if tuning.examples == same:
             return tuning
     files, losses = {}, {}
     for agent, own in examples.items():

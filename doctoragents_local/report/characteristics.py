@@ -76,21 +76,20 @@ class _Described(NamedTuple):
     exact: bool  # no count of it is blurred
 
 
-def _describe(name: str, values: pl.Series, groups: Sequence[Mask]) -> _Described:
+def _describe(name: str, values: pl.Series, words: pl.Series, groups: Sequence[Mask]) -> _Described:
     """One variable, of one row a patient: in all, and then in each of the groups."""
-    everyone = np.ones(len(values), bool)
-    if continuous := _continuous(values):
-        words = values.is_null().cast(pl.String).replace("true", MISSING)
-    else:
-        words = levels(values, pl.Series(range(len(values))))
-    present, columns = words.unique().sort().to_list(), [everyone, *groups]
-    counts = [parts([(words.filter(rows) == word).sum() for word in present]) for rows in groups or columns]
+    everyone, codes = np.ones(len(values), bool), words.to_physical().to_numpy()
+    used, columns = np.unique(codes), [everyone, *groups]
+    present = words.unique().sort().to_list()
+    counts = [
+        parts(np.bincount(codes[rows], minlength=used[-1] + 1)[used].tolist()) for rows in groups or columns
+    ]
     cells = {
         word: [each.of(rows.sum()) for each, rows in zip([total(row), *row], columns, strict=False)]
         for word, *row in zip(present, *counts, strict=True)
     }
     missing = [[name, *cells.pop(MISSING)]] if MISSING in cells else []
-    if continuous:
+    if _continuous(values):
         found = [[name, *(quartiles(values.filter(rows)) for rows in columns)]]
     else:
         found = [[f"{name}: {word}", *row] for word, row in cells.items()]
@@ -106,10 +105,11 @@ def tabulated(
         outcomes = {}
     first, missing, second = [], [], []
     for name, values in columns.items():
-        found = _describe(name, values, list(outcomes.values()))
+        # Of a number with many values, only those that lack it are counted.
+        words = levels(values.clip(0, 0) if _continuous(values) else values, pl.int_range(size, eager=True))
+        found, other = (_describe(name, values, words, list(each.values())) for each in (outcomes, sides))
         first += found.rows
         missing += found.missing
-        other = _describe(name, values, list(sides.values()))
         # Two ways to split one total would give each other's small counts away.
         if _continuous(values) or (found.exact and other.exact):
             second += [[row[0], *row[2:]] for row in other.rows]

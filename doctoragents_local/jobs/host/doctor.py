@@ -13,6 +13,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from doctoragents_local.data.config import Cluster, Config, Llm, load_config
+from doctoragents_local.data.names import listed
 from doctoragents_local.errors import DalError, InputError
 from doctoragents_local.jobs.host import exposure
 from doctoragents_local.jobs.host.gpus import GIB, gpus, gpus_a_copy
@@ -125,13 +126,13 @@ class _Host:
                 "No NVIDIA GPU is visible, so only small models can run here.\n"
                 "Install NVIDIA's driver, or use a vLLM server on a machine that has a GPU."
             )
-        listed = ", ".join(f"{gpu.name} ({gpu.memory / GIB:.0f} GiB)" for gpu in found)
+        cards = ", ".join(f"{gpu.name} ({gpu.memory / GIB:.0f} GiB)" for gpu in found)
         if model := self.llm.model:
             with suppress(InputError):  # weights that only the server has
                 path, preset, config = weights_of(model)
                 if not gpus_a_copy(found, size_of(path), default_context(preset, config), heads_of(config)):
-                    return "warning", f"{listed}: too little for {model}.\nServe a smaller model."
-        return "ok", f"{listed}."
+                    return "warning", f"{cards}: too little for {model}.\nServe a smaller model."
+        return "ok", f"{cards}."
 
     def weights(self) -> Verdict:
         if self._embedded:
@@ -195,5 +196,4 @@ class _Host:
 
 
 def _some(paths: list[Path]) -> str:
-    more = f" and {len(paths) - 3:,} more" if len(paths) > 3 else ""
-    return ", ".join(path.name for path in paths[:3]) + more
+    return listed([path.name for path in paths], 3)

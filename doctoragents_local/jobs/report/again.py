@@ -20,6 +20,7 @@ from doctoragents_local.jobs.checks.inputs import Inputs, read_inputs
 from doctoragents_local.jobs.judge import judge_llm, judged
 from doctoragents_local.jobs.predict import reading_config
 from doctoragents_local.jobs.report import files
+from doctoragents_local.jobs.report.external import externals
 from doctoragents_local.jobs.report.gather import gather
 from doctoragents_local.jobs.report.refits import instability
 from doctoragents_local.jobs.report.story import nested
@@ -64,7 +65,7 @@ def report(
         evidence = _renewed(folder, loaded, refits, reporter, warnings)
         if store.exists:
             evidence.nested = nested(store, manifest.origin.run) or evidence.nested
-        external = files.externals(loaded.path, warnings)
+        external = externals(loaded.path, warnings)
 
         def write() -> None:
             for name, content in files.files(evidence, manifest.config, manifest.summary, external).items():

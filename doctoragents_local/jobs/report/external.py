@@ -3,10 +3,12 @@
 import hashlib
 import re
 from datetime import UTC, datetime
+from pathlib import Path
+
+from pydantic import ValidationError
 
 from doctoragents_local.files import write_private
 from doctoragents_local.jobs.predict import Use
-from doctoragents_local.jobs.report.files import EXTERNAL
 from doctoragents_local.release.manifest import Performance
 from doctoragents_local.report import people
 from doctoragents_local.report.accuracy import accuracy
@@ -14,6 +16,7 @@ from doctoragents_local.report.evidence import Validation
 from doctoragents_local.report.privacy import FEWEST, hushed, undated
 from doctoragents_local.report.tested import Tested
 
+EXTERNAL = "external-{}.json"
 # A count, and then the codes that it is of. One that the release has never seen may be anyone's words.
 _NAMES = re.compile(r"^(\d[^:]*): .*", re.S)
 
@@ -39,3 +42,13 @@ def keep_external(use: Use, tested: Tested, performance: Performance, warnings: 
     )
     name = EXTERNAL.format(hashlib.sha256(which).hexdigest()[:12])
     write_private(use.release.path / name, found.model_dump_json().encode())
+
+
+def externals(release: Path, warnings: list[str]) -> list[Validation]:
+    found = []
+    for file in sorted(release.glob(EXTERNAL.format("*"))):
+        try:
+            found.append(Validation.model_validate_json(file.read_bytes()))
+        except ValidationError:
+            warnings.append(f"{file.name} cannot be read. Delete it, and run  dal evaluate  again.")
+    return sorted(found, key=lambda each: each.title)

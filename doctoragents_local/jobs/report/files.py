@@ -13,7 +13,6 @@ from doctoragents_local.report.evidence import Evidence, Validation
 from doctoragents_local.report.release import page
 
 PAGE, RANKING, EVIDENCE = "report.html", "importance.csv", "evidence.json"
-EXTERNAL = "external-{}.json"
 
 
 def files(
@@ -34,13 +33,3 @@ def kept(release: Path) -> Evidence | None:
         return Evidence.model_validate_json((release / EVIDENCE).read_bytes())
     except (FileNotFoundError, ValidationError):
         return None
-
-
-def externals(release: Path, warnings: list[str]) -> list[Validation]:
-    found = []
-    for file in sorted(release.glob(EXTERNAL.format("*"))):
-        try:
-            found.append(Validation.model_validate_json(file.read_bytes()))
-        except ValidationError:
-            warnings.append(f"{file.name} cannot be read. Delete it, and run  dal evaluate  again.")
-    return sorted(found, key=lambda each: each.title)

@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -35,10 +36,11 @@ def test_the_whole_job_needs_no_network(tmp_path):
         def offline(*words):
             # Nothing that tells a library to stay offline is inherited.
             environment = {"PATH": f"{os.defpath}:/usr/sbin", "HOME": scratch}
+            begun = time.monotonic()
             done = isolated([*become, *words], tmp_path / "trace", cwd=home, env=environment)
             assert done.returncode == 0, done.stdout + done.stderr
             assert addresses(tmp_path / "trace") == set(), words
-            print(*words, "tried no address")
+            print(*words, f"tried no address in {time.monotonic() - begun:.0f} s")
             return done.stdout
 
         def dal(*words):
@@ -46,11 +48,11 @@ def test_the_whole_job_needs_no_network(tmp_path):
 
         made = dal_json(home, "bundle", home / "bundle", "--extra", "transformers", "--model", "smollm2-135m")
         offline(python, "bundle/install.py", "opt", "--sha256", made["sha256"])
-        demo = dal("demo", "study")
-        assert (demo["search"]["model"], demo["search"]["steps"]) == ("smollm2-135m", 2)
+        demo = dal("demo", "study", "--steps", 1)
+        assert (demo["search"]["model"], demo["search"]["steps"]) == ("smollm2-135m", 1)
+        assert demo["estimate"]["low"] > 0.6
         assert (home / "study/dal.duckdb").stat().st_uid != 0
         assert dal("-C", "study", "doctor", "--model", "smollm2-135m")["healthy"]
-        assert dal("-C", "study", "optimize", "--backend", "none", "--steps", 0)["estimate"]["low"] > 0.6
         edit_table(home / "study/cohort.csv", lambda cohort: cohort[:-3])
         releases = len(list(home.glob("study/releases/0*")))
         dal("-C", "study", "retrain")

@@ -58,14 +58,22 @@ def logistic_slope(y: Array, margin: Array, weights: Array) -> Array:
 
 def concordance(event: Array, time: Array, score: Array, weights: Array) -> Array:
     """Harrell's C: of the pairs whose order is known, the share in which the earlier event scores higher."""
-    agreeing, known = np.zeros(len(weights)), np.zeros(len(weights))
-    events = np.flatnonzero(event)
-    for start in range(0, len(events), 256):
-        i = events[start : start + 256, None]
-        outlived = (time > time[i]) | ((time == time[i]) & (event == 0))
-        credit = outlived * ((score[i] > score) + (score[i] == score) / 2)
-        agreeing += (weights @ credit.T * weights[:, i[:, 0]]).sum(axis=1)
-        known += (weights @ outlived.T * weights[:, i[:, 0]]).sum(axis=1)
+    happened, times = event == 1, np.unique(time[event == 1])
+    level = np.searchsorted(times, time, "right") - happened  # whoever outlived an event has a higher one
+    rank, size = np.unique(score, return_inverse=True)[1], len(score)
+    weights = np.ascontiguousarray(weights.T)
+    agreeing, known = np.zeros((2, weights.shape[1]))
+    # A pair is counted at the highest bit in which its levels differ, so the work is n log n.
+    for bit in range(len(times).bit_length()):
+        block, high = (level >> (bit + 1)) * size, (level >> bit) % 2 == 1
+        key, early, later = block + rank, happened & ~high, np.flatnonzero(high)
+        later = later[np.argsort(key[later])]
+        running = np.pad(weights[later].cumsum(axis=0), ((1, 0), (0, 0)))
+        start, below, through, end = (
+            running[np.searchsorted(key[later], at[early])] for at in (block, key, key + 1, block + size)
+        )
+        agreeing += (weights[early] * ((below + through) / 2 - start)).sum(axis=0)
+        known += (weights[early] * (end - start)).sum(axis=0)
     return ratio(agreeing, known)
 
 

@@ -66,13 +66,15 @@ def test_censoring_weights_give_kaplan_meier_and_concordance_counts_pairs(seed):
     y, weight = Survival(metric="auroc", horizon=8)._observed(np.c_[event, time] * 1.0)
     surviving = np.prod([1 - event[time == t].sum() / (time >= t).sum() for t in range(9)])
     assert np.average(y, weights=weight) == pytest.approx(1 - surviving)
-    credit = [
-        (np.sign(score[i] - score[j]) + 1) / 2
+    weights = rng.integers(3, size=(2, 60)) * 0.7
+    pairs = [
+        ((np.sign(score[i] - score[j]) + 1) / 2, weights[:, i] * weights[:, j])
         for i in np.flatnonzero(event)
         for j in range(60)
         if time[j] > time[i] or (time[j] == time[i] and not event[j])
     ]
-    assert metrics.concordance(event, time, score, np.ones((1, 60)))[0] == pytest.approx(np.mean(credit))
+    credit, counted = map(np.array, zip(*pairs, strict=True))
+    assert metrics.concordance(event, time, score, weights) == pytest.approx(credit @ counted / sum(counted))
 
 
 def test_a_case_control_sample_is_scored_as_its_population():

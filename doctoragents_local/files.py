@@ -1,11 +1,16 @@
 """Files that ship with the package, and files that hold patient data."""
 
+import fcntl
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from pathlib import Path
 from typing import Literal
+
+from doctoragents_local.errors import DalError
 
 
 def shipped(folder: Literal["models", "prompts", "sql"]) -> Traversable:
@@ -28,8 +33,25 @@ def write_private(path: Path, content: bytes) -> None:
 
 def flush_folder(folder: Path) -> None:
     """So that what was renamed in it survives a loss of power."""
+    with _opened(folder) as handle:
+        os.fsync(handle)
+
+
+@contextmanager
+def locked(folder: Path, *, wait: bool = False) -> Iterator[None]:
+    """On the folder itself: it leaves no file behind, and the kernel frees it however the job ends."""
+    with _opened(folder) as handle:
+        try:
+            fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        except BlockingIOError:
+            raise DalError(f"Another dal job is running in {folder}.\nWait for it to end.") from None
+        yield
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[int]:
     handle = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(handle)
+        yield handle
     finally:
         os.close(handle)

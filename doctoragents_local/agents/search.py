@@ -22,6 +22,7 @@ class Search:
     reporter: Reporter
     seed: int
     learners: frozenset[str]
+    begun: float  # with its profile and first score, on the clock of time.monotonic
     _trials: list[Trial] = field(default_factory=list)
     _notes: list[Note] = field(default_factory=list)
 
@@ -51,8 +52,7 @@ class Search:
                 self.reporter.tell(f"The time limit ends this search after step {self.state.step}.")
                 break
             left = min(pace * (steps + 1 - self.step), deadline - began)
-            each = min(pace * (steps + 1), deadline - began + sum(times))
-            ends = began + left + later * each if times else self.reporter.now.ends
+            ends = began + left + later * (began + left - self.begun) if times else self.reporter.now.ends
             self.reporter.update(step=self.step, steps=steps, score=self.referee.score.value, ends=ends)
             take_step()
             if self.step or self._trials:  # an empty first step says nothing of the pace
@@ -105,12 +105,9 @@ class Search:
         state, referee = self.state, self.referee
         referee.harness.forget(referee.best)
         self.reporter.check()
-        state.step, state.pipeline, state.tried, state.tries = (
-            self.step,
-            referee.best,
-            referee.tried,
-            referee.tries,
-        )
+        state.step, state.tried, state.tries = self.step, referee.tried, referee.tries
+        state.pipeline, state.ensemble = referee.best, referee.score.ensemble
+        state.weighed = len(referee.harness.target)
         self.journal.save(
             state, referee.harness.outcome.metric, referee.score.value, self._trials, self._notes
         )

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from doctoragents_local.evaluation.ensemble import Ensemble
 from doctoragents_local.evaluation.trial import Verdict
 from doctoragents_local.pipeline.pipeline import Pipeline
 
@@ -30,6 +31,8 @@ class Result(BaseModel):
 
 class State(BaseModel):
     pipeline: Pipeline
+    ensemble: Ensemble | None = None  # the pipeline's
+    weighed: int = 0  # the samples that its weights were fitted on
     step: int = -1  # the last one finished; step 0 gives the first pipeline
     ended: bool = False  # by the time limit. What was measured after that holds only for this pipeline
     tried: dict[str, str] = {}

@@ -48,7 +48,7 @@ class Harness:
         *,
         searching: bool,
     ) -> None:
-        self.runner, self.outcome, self.profile = runner, outcome, profile
+        self.runner, self.outcome, self.profile, self.samples = runner, outcome, profile, samples
         self.features = Features(runner, *profile.prepare(samples))
         self.target = outcome.target(samples.cohort)
         self.groups = codes(samples.cohort["group"])
@@ -116,7 +116,8 @@ class Harness:
         self.features.forget(keep)
 
     def recipe(self, pipeline: Pipeline) -> Recipe:
-        return Recipe(self.outcome, self.profile, pipeline, self.score(pipeline).ensemble)
+        recipe = Recipe(self.outcome, self.profile, pipeline, self.score(pipeline).ensemble)
+        return recipe.knowing(self.samples, self.features.table(pipeline))
 
     def _cross_validate(
         self, pipeline: Pipeline, table: pl.DataFrame, keys: dict[str, str], repeat: int

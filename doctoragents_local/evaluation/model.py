@@ -12,10 +12,10 @@ from doctoragents_local.data.samples import Samples
 from doctoragents_local.evaluation.ensemble import Ensemble
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes import Outcome
-from doctoragents_local.pipeline.arrow import pack
 from doctoragents_local.pipeline.features import Features, aligned
 from doctoragents_local.pipeline.pipeline import Pipeline
 from doctoragents_local.pipeline.runner import FunctionError, Job, Runner, cancelling
+from doctoragents_local.pipeline.wire import as_npy
 
 PREDICT_ROWS = 20_000
 
@@ -34,19 +34,21 @@ class Recipe:
     )
 
     def table(self, runner: Runner, samples: Samples, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        """As `Features.table`."""
-        for known, table in self._known:
-            rows = known.cohort["sample"].is_in(samples.cohort["sample"].implode())
-            # Numbers name the same samples only within one extract.
-            if samples.given is known.given and rows.sum() == samples.cohort.height:
-                part = table.filter(rows)
-                return part if columns is None else aligned(part, columns, part.height)
-        return Features(runner, *self.profile.prepare(samples)).table(self.pipeline, columns)
+        """As `Features.table`. No sample's features depend on another's, so known ones are not computed."""
+        # Numbers name the same samples only within one extract.
+        if not self._known or self._known[0][0].given is not samples.given:
+            return Features(runner, *self.profile.prepare(samples)).table(self.pipeline, columns)
+        [(known, table)] = self._known
+        held, wanted = known.cohort["sample"], samples.cohort["sample"]
+        if len(rest := wanted.filter(~wanted.is_in(held.implode()))):
+            more = replace(self).table(runner, samples.take(rest))
+            held, table = pl.concat([held, rest]), pl.concat([table, more], how="diagonal")
+        table = table[wanted.replace_strict(held, pl.int_range(len(held), eager=True))]
+        return table if columns is None else aligned(table, columns, len(wanted))
 
-    def knowing(self, runner: Runner, samples: Samples) -> Self:
-        """With these samples' features computed once for all of its fits. None depends on another sample."""
+    def knowing(self, samples: Samples, table: pl.DataFrame) -> Self:
         twin = replace(self)
-        twin._known.append((samples, self.table(runner, samples)))
+        twin._known.append((samples, table))
         return twin
 
 
@@ -103,17 +105,19 @@ class Members:
         test: pl.DataFrame | None = None,
         **args: Any,
     ) -> list[Job]:
-        frames = {"train": train, "target": pl.from_numpy(target, orient="row"), "test": test}
-        inputs = {f"{name}.arrow": pack(frame) for name, frame in frames.items() if frame is not None}
-        return self._submit("fit", names, inputs, **args)
+        inputs = {"train.npy": as_npy(train.to_numpy()), "target.npy": as_npy(target)}
+        if test is not None:
+            inputs["test.npy"] = as_npy(test.to_numpy())
+        return self._submit("fit", names, inputs, columns=train.columns, **args)
 
     def predict(self, fitted: dict[str, bytes], test: pl.DataFrame) -> dict[str, Array]:
         with cancelling(jobs := self.apply("predict", fitted, test)):
             return {job.name: read_margin(job, self.outcome, test.height) for job in jobs}
 
     def apply(self, task: str, fitted: dict[str, bytes], test: pl.DataFrame, **args: Any) -> list[Job]:
-        inputs = {f"{name}.fitted": model for name, model in fitted.items()} | {"test.arrow": pack(test)}
-        return self._submit(task, fitted, inputs, **args)
+        inputs = {f"{name}.fitted": model for name, model in fitted.items()}
+        inputs["test.npy"] = as_npy(test.to_numpy())
+        return self._submit(task, fitted, inputs, columns=test.columns, **args)
 
     def _submit(self, task: str, names: Iterable[str], inputs: dict[str, bytes], **args: Any) -> list[Job]:
         args["outcome"] = self.outcome.model_dump_json()
@@ -132,7 +136,7 @@ def read_shap(job: Job, outcome: Outcome, rows: int, columns: int) -> Array:
 
 
 def _read_numbers(job: Job, key: str, shape: tuple[int, int]) -> Array:
-    frame = job.frame(key)
-    if frame.shape != shape or not all(kind.is_float() for kind in frame.dtypes):
+    content = job.output(key)
+    if len(content) != 8 * shape[0] * shape[1]:
         raise FunctionError("model", job.name, f"It must give {shape[1]} number(s) for each sample.")
-    return frame.to_numpy().astype(np.float64)
+    return np.frombuffer(content).reshape(shape)

@@ -5,14 +5,13 @@ import polars as pl
 from doctoragents_local.evaluation.estimate import Interval, intervals
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes import Outcome
-from doctoragents_local.evaluation.outcomes.base import LOSSES
 
 
 def difference(
     outcome: Outcome, cohort: pl.DataFrame, new: Array, old: Array, *, crossed: bool = False
 ) -> Interval:
     """In the study's metric, positive where `new` is better. Both are scored on the same resamples."""
-    target, sign = outcome.target(cohort), -1 if outcome.metric in LOSSES else 1
+    target = outcome.target(cohort)
     ours, theirs = (outcome.metrics(target, margin)[outcome.metric] for margin in (new, old))
-    gain = {"gain": lambda weights: sign * (ours(weights) - theirs(weights))}
+    gain = {"gain": lambda weights: outcome.better(ours(weights), theirs(weights))}
     return intervals(gain, cohort["group"], crossed=crossed)["gain"]

@@ -7,12 +7,10 @@ from typing import Any
 import cloudpickle
 import numpy as np
 import pandas as pd
-import polars as pl
 
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes import load_outcome
 from doctoragents_local.evaluation.shap import background, contributions, is_exact
-from doctoragents_local.pipeline.arrow import pack
 
 SEARCH_BUDGET = 20_000  # predictions that a sampled explanation may cost during a search
 
@@ -22,43 +20,43 @@ def fit(function: Callable[[], Any], args: dict[str, Any], inputs: dict[str, Any
 
     With `explain`, it also gives SHAP values of those rows, and the margins of its own training rows.
     """
-    outcome = load_outcome(args["outcome"])
+    outcome, train, test = load_outcome(args["outcome"]), inputs["train.npy"], inputs.get("test.npy")
     np.random.seed(0)  # for estimators that were given no random_state
-    fitted = outcome.fit(function(), _features(inputs["train.arrow"]), inputs["target.arrow"].to_numpy())
+    fitted = outcome.fit(function(), _features(train, args), inputs["target.npy"].copy())
     keep = args["name"] in args.get("keep", ())
     if keep or args.get("explain"):
-        fitted |= background(outcome, fitted, _features(inputs["train.arrow"]))
+        fitted |= background(outcome, fitted, _features(train, args))
     outputs = {"model": cloudpickle.dumps(fitted)} if keep else {}
-    if "test.arrow" in inputs:
-        outputs["margin"] = _numbers(outcome.margin(fitted, _features(inputs["test.arrow"])))
-    if rows := args.get("explain"):
-        _, shap = contributions(outcome, fitted, _features(inputs["test.arrow"][rows]), SEARCH_BUDGET)
-        outputs["trained"] = _numbers(outcome.margin(fitted, _features(inputs["train.arrow"])))
-        outputs["shap"] = _numbers(shap.reshape(-1, shap.shape[-1]))
+    if test is not None:
+        outputs["margin"] = _numbers(outcome.margin(fitted, _features(test, args)))
+        if rows := args.get("explain"):
+            _, shap = contributions(outcome, fitted, _features(test[rows], args), SEARCH_BUDGET)
+            outputs["trained"] = _numbers(outcome.margin(fitted, _features(train, args)))
+            outputs["shap"] = _numbers(shap)
     return outputs
 
 
 def predict(_: object, args: dict[str, Any], inputs: dict[str, Any]) -> dict[str, bytes]:
-    fitted = pickle.loads(inputs[f"{args['name']}.fitted"])
-    return {"margin": _numbers(load_outcome(args["outcome"]).margin(fitted, _features(inputs["test.arrow"])))}
+    fitted, rows = pickle.loads(inputs[f"{args['name']}.fitted"]), inputs["test.npy"]
+    return {"margin": _numbers(load_outcome(args["outcome"]).margin(fitted, _features(rows, args)))}
 
 
 def explain(_: object, args: dict[str, Any], inputs: dict[str, Any]) -> dict[str, bytes]:
-    fitted = pickle.loads(inputs[f"{args['name']}.fitted"])
-    outcome, rows = load_outcome(args["outcome"]), inputs["test.arrow"]
-    base, shap = contributions(outcome, fitted, _features(rows), args["budget"])
+    fitted, rows = pickle.loads(inputs[f"{args['name']}.fitted"]), inputs["test.npy"]
+    outcome = load_outcome(args["outcome"])
+    base, shap = contributions(outcome, fitted, _features(rows, args), args["budget"])
     return {
-        "margin": _numbers(outcome.margin(fitted, _features(rows))),
-        "base": _numbers(base[None]),
-        "shap": _numbers(shap.reshape(-1, shap.shape[-1])),
+        "margin": _numbers(outcome.margin(fitted, _features(rows, args))),
+        "base": _numbers(base),
+        "shap": _numbers(shap),
         "method": b"exact" if is_exact(fitted) else b"sampled",
     }
 
 
-def _features(table: pl.DataFrame) -> pd.DataFrame:
-    """A copy, since an estimator may write to it."""
-    return pd.DataFrame(table.to_numpy(writable=True), columns=table.columns, copy=False)
+def _features(matrix: Array, args: dict[str, Any]) -> pd.DataFrame:
+    """A copy, since an estimator may write to it. Arrow's strings would make its names slow to read."""
+    return pd.DataFrame(matrix.copy(order="F"), columns=pd.Index(args["columns"], object), copy=False)
 
 
 def _numbers(matrix: Array) -> bytes:
-    return pack(pl.from_numpy(matrix, orient="row"))
+    return np.asarray(matrix, np.float64).tobytes()

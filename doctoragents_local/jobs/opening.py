@@ -12,10 +12,10 @@ from typing import Any
 from threadpoolctl import threadpool_limits
 
 from doctoragents_local.agents.progress import Reporter
-from doctoragents_local.data.config import Config, load_config
+from doctoragents_local.data.config import load_config
 from doctoragents_local.data.samples import Samples
 from doctoragents_local.data.store import Store
-from doctoragents_local.errors import InputError
+from doctoragents_local.errors import HeldBack, InputError
 from doctoragents_local.jobs.checks.findings import examine
 from doctoragents_local.jobs.checks.inputs import Inputs, read_inputs
 from doctoragents_local.jobs.live import Live
@@ -23,7 +23,6 @@ from doctoragents_local.jobs.runs import JobName, Run, StoredRun, digest, find_r
 from doctoragents_local.jobs.searcher import Searcher
 from doctoragents_local.jobs.settings import Settings, learners
 from doctoragents_local.jobs.sources import source_hashes
-from doctoragents_local.llm.connect import connect
 from doctoragents_local.llm.protocol import LLM, LLMError
 from doctoragents_local.pipeline.runner import Runner, open_sandbox
 
@@ -78,7 +77,13 @@ class Work(ExitStack):
     def inputs(self) -> Inputs:
         self.reporter.doing("Reading the data")
         _ = self.files
-        inputs = read_inputs(self.folder, self.config, self.store)
+        try:
+            inputs = read_inputs(self.folder, self.config, self.store)
+        except InputError as error:
+            if self.job != "retrain":
+                raise
+            # `retrain` has seen that dal.toml is as it was, so the fault is the extract's.
+            raise HeldBack(f"{error}\nThe extract was held back, and nothing stored has changed.") from None
         if self.earlier and self.earlier.digest != digest(inputs.extract):
             raise InputError(
                 "The data or dal.toml has changed since that run began. Run again without --resume."
@@ -116,14 +121,16 @@ class Work(ExitStack):
         return Searcher(run, runner, llm, self.reporter, deadline, warnings, settings.steps, live)
 
     def _started(self, settings: Settings) -> LLM:
+        from doctoragents_local.llm.connect import open_llm  # slow to import, and most nights ask no LLM
+
         self.reporter.doing("Starting the LLM")
-        return self.enter_context(closing(open_llm(settings, self.config, self.folder)))
-
-
-def open_llm(settings: Settings, config: Config, folder: Path) -> LLM:
-    assert settings.backend != "none"
-    ca_file = config.llm.authority(folder)
-    return connect(settings.backend, settings.model, settings.url, hosts=config.llm.hosts, ca_file=ca_file)
+        chosen = settings.model_dump(include={"backend", "model", "url"})
+        try:
+            return self.enter_context(closing(open_llm(self.config.llm, self.folder, **chosen)))
+        except InputError as error:
+            if self.earlier or self.config.llm.backend or "backend" in self.given:
+                raise
+            raise InputError(f"{error}\nOr add  --backend vllm  for a server, or  --backend none") from None
 
 
 @contextmanager
@@ -137,3 +144,9 @@ def open_run(job: JobName, folder: Path, options: dict[str, Any]) -> Iterator[tu
             raise LLMError(
                 f"{error}\nThere is no result yet. Finished steps are saved: go on with  dal {job} --resume"
             ) from None
+
+
+def open_llm(settings: Settings, config: Any, folder: Path) -> LLM:
+    from doctoragents_local.llm.connect import open_llm
+
+    return open_llm(config.llm, folder, **settings.model_dump(include={"backend", "model", "url"}))

@@ -15,7 +15,7 @@ from doctoragents_local.jobs.arrivals import KEY
 from doctoragents_local.jobs.built import Built
 from doctoragents_local.jobs.live import Live, pipeline_hash
 from doctoragents_local.jobs.nightly import intake
-from doctoragents_local.jobs.runs import digest
+from doctoragents_local.jobs.runs import digest, holdout_looks
 from doctoragents_local.jobs.searcher import Measured, Searcher
 from doctoragents_local.pipeline.runner import FunctionError
 from doctoragents_local.release.contents import release_files
@@ -55,7 +55,7 @@ class Rival:
 def publish(searcher: Searcher, recipe: Recipe, state: State, rival: Rival) -> Published:
     run, reporter, live = searcher.run, searcher.reporter, rival.live
     inputs, releases = run.inputs, Releases(run.folder)
-    recipe = recipe.knowing(searcher.runner, inputs.samples)
+    recipe = recipe.knowing(inputs.samples, recipe.table(searcher.runner, inputs.samples))
     refitted = Model.begin(searcher.runner, recipe, inputs.samples)
     from doctoragents_local.jobs.report import report_files  # slow to import, so while the sandbox works
 
@@ -108,7 +108,7 @@ def _summary(searcher: Searcher, state: State, measured: Measured, comparison: C
         edits_tried=len(state.results),
         edits_accepted=sum(result.verdict == "accepted" for result in state.results),
     )
-    looks, warnings = run.looks(), searcher.warnings
+    looks, warnings = holdout_looks(run.store), searcher.warnings
     if looks > 1 and searcher.searches:
         warnings.append(
             f"{looks - 1} earlier run(s) scored this holdout. Choosing by it makes it optimistic."

@@ -1,12 +1,9 @@
 """A run's record, and the lock that lets one job at a time write to a study."""
 
-import fcntl
 import hashlib
 import json
-import os
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Lock
@@ -21,6 +18,7 @@ from doctoragents_local.data.extract import READING_RULES, Extract
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import DalError
 from doctoragents_local.evaluation.metrics import Array
+from doctoragents_local.files import locked
 from doctoragents_local.jobs import arrivals, audit
 from doctoragents_local.jobs.checks.inputs import Inputs
 from doctoragents_local.jobs.holdout import Split
@@ -144,10 +142,6 @@ class Run:
         with self.store.connect() as db:
             return {name for (name,) in db.execute(query("runs_models"), [self.recorded]).fetchall()}
 
-    def looks(self) -> int:
-        """How many runs have scored the holdout."""
-        return holdout_looks(self.store)
-
     def effort(self, llm: LLM | None) -> Effort:
         number = self.number()
         with self.store.connect() as db:
@@ -165,19 +159,9 @@ class Run:
 
 
 def holdout_looks(store: Store) -> int:
+    """How many runs have scored the holdout."""
     with store.connect() as db:
         return int(db.execute(query("predictions_looks")).fetchall()[0][0])
 
 
-@contextmanager
-def study_lock(folder: Path) -> Iterator[None]:
-    """On the folder itself: it leaves no file behind, and the kernel frees it however the job ends."""
-    handle = os.open(folder, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise DalError(f"Another dal job is running in {folder}.\nWait for it to end.") from None
-        yield
-    finally:
-        os.close(handle)
+study_lock = locked

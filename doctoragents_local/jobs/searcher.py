@@ -71,9 +71,9 @@ class Searcher:
         """Or else it only refits."""
         return self.steps > 0 or not self.live
 
-    @cached_property
+    @property
     def development(self) -> Samples:
-        return self.run.inputs.samples.take(self.run.split.development)
+        return self.run.inputs.development
 
     @cached_property
     def holdout(self) -> Samples:
@@ -87,7 +87,6 @@ class Searcher:
             f"A holdout would have under {MIN_LOCKED} subjects with the rarer outcome, so the estimate "
             "comes from repeating the whole search in outer folds."
         )
-        self.reporter.tell(self.warnings[-1])
         return self.search("main", self.development, self.holdout, self.rounds)
 
     def measure(self, recipe: Recipe) -> Measured:
@@ -104,25 +103,23 @@ class Searcher:
 
     def search(self, name: str, samples: Samples, rest: Samples, later: int = 0) -> tuple[Recipe, State]:
         """The pipeline must also run on the `rest`. `later` rounds of searches share the time limit."""
-        settings, config = self.run.settings, self.run.extract.config
+        settings, config, begun = self.run.settings, self.run.extract.config, time.monotonic()
         journal = Journal(self.run.store, self.run.number, self.prefix + name)
         state = journal.latest() if self.run.recorded else None
         if live := self.live:
             state = state or live.state(name)
             # An outer fold catches up with the main search, which may have gone on without it.
             steps = live.state("main").step + self.steps if self.steps else state.step
-            if (
-                name == "main"
-                and not self.steps
-                and samples.cohort.height < GROWTH * live.manifest.origin.weighed
-            ):
-                return replace(live.recipe, outcome=self.outcome), state
+            if not self.steps and (recipe := self._kept(live, name, state, samples, rest)):
+                return recipe, state
         else:
             steps = self.steps
         self.reporter.update(search=name, step=0, steps=steps, metric=self.outcome.metric, score=None)
         self.reporter.doing("Harness", "the live pipeline" if live else "the starting pipeline")
-        # A pipeline is written in its profile's names and units, so the two stay together.
-        profile = live.recipe.profile if live and name == "main" else build_profile(samples)
+        if name != "main":
+            profile = build_profile(samples)
+        else:  # a pipeline is written in its profile's names and units, so the two stay together
+            profile = live.recipe.profile if live else self.run.inputs.profile
         state = state or State(pipeline=self._start(profile))
         limited = Runner(self.runner.sandbox, settings.code_seconds)
         harness = Harness(limited, self.outcome, profile, samples, settings.seed, searching=self.steps > 0)
@@ -134,7 +131,7 @@ class Searcher:
             if state.step < 0 and (error.stage, error.name) in state.pipeline.coded:
                 raise InputError(f"{error}\nMend that function in the --start folder.") from None
             raise
-        search = Search(referee, state, journal, self.reporter, settings.seed, learners(config))
+        search = Search(referee, state, journal, self.reporter, settings.seed, learners(config), begun)
         step = partial(explorer.take_step, search)
         if self.llm:
             confined = self.runner.sandbox.confinement != "none"
@@ -186,6 +183,17 @@ class Searcher:
         if self.llm is None:
             return min(self.run.settings.folds, self.runner.sandbox.workers)
         return min(self.run.settings.folds, 5) if self.llm.backend == "vllm" else 1
+
+    def _kept(self, live: Live, name: str, state: State, samples: Samples, rest: Samples) -> Recipe | None:
+        """A refit keeps the ensemble's weights, until the cohort has grown enough to fit them better."""
+        if name == "main":
+            grown = samples.cohort.height >= GROWTH * live.manifest.origin.weighed
+            return None if grown else replace(live.recipe, outcome=self.outcome)
+        if not state.ensemble or samples.cohort.height >= GROWTH * state.weighed:
+            return None
+        profile = build_profile(samples)
+        whole = self._runnable(state.pipeline, profile, rest) == state.pipeline
+        return Recipe(self.outcome, profile, state.pipeline, state.ensemble) if whole else None
 
     def _runnable(self, pipeline: Pipeline, profile: Profile, rest: Samples) -> Pipeline:
         """Without the agents' feature code that fails on other patients. No label or value is looked at."""

@@ -28,7 +28,7 @@ def validate(folder: Path, options: dict[str, Any]) -> Validated:
             if run.settings.everyone:
                 note = "The locked holdout took part, so let this result guide no choice about the model."
             else:
-                samples = samples.take(run.split.development)
+                samples = searcher.development
                 note = f"The {locked:,} samples of the locked holdout took no part. --everyone includes them."
             searcher.warnings.append(note)
         target = outcome.target(samples.cohort)

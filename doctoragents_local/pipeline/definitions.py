@@ -8,7 +8,7 @@ from doctoragents_local.data.profile import Profile
 from doctoragents_local.data.variables import Variable
 from doctoragents_local.pipeline.features import column_parts
 from doctoragents_local.pipeline.formulary.book import book
-from doctoragents_local.pipeline.pipeline import Pipeline, library
+from doctoragents_local.pipeline.pipeline import Pipeline
 
 # A label's words, as the built-in functions and the specs write them. \0 stands for a variable, and \1
 # marks a pair of them.
@@ -55,7 +55,7 @@ class Definition(NamedTuple):
 
 def define(pipeline: Pipeline, profile: Profile, column: str) -> Definition:
     name, label = column_parts(column)
-    code, built_in = pipeline.module("features").text(name), library("features")
+    code = pipeline.module("features").text(name)
     function, why, coded = _function(code), purpose(code), ("features", name) in pipeline.coded
     if not coded and ast.unparse(function.body[1]).startswith("c, day, series = "):  # as the formulary writes
         code = _excerpt(code, function, label)
@@ -71,9 +71,8 @@ def define(pipeline: Pipeline, profile: Profile, column: str) -> Definition:
         words = f"The column “{label}” of a function that was written as code"
         words += f", which names {', '.join(map(_named, used[:12]))}." if used else "."
         return Definition(words, why, code, [v.name for v in used], False)
-    own = name in built_in.functions and built_in.text(name) == code
     words, names = _worded(label, profile)
-    return Definition(words, why, code, names, own)
+    return Definition(words, why, code, names, pipeline.built_in(name))
 
 
 def _published(label: str, code: str) -> str:

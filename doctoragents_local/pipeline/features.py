@@ -1,15 +1,15 @@
 """Computes a pipeline's feature table, and holds each feature function to its contract."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from urllib.parse import quote_plus, unquote_plus
 
 import numpy as np
 import polars as pl
 
-from doctoragents_local.pipeline.arrow import pack
 from doctoragents_local.pipeline.pipeline import Pipeline
 from doctoragents_local.pipeline.runner import FunctionError, Job, Runner, cancelling
+from doctoragents_local.pipeline.wire import as_arrow
 
 BATCH_EVENTS = 1_000_000
 BATCH_SAMPLES = 5_000
@@ -34,8 +34,8 @@ class Features:
         table = pl.concat(self.parts(pipeline).values(), how="horizontal")
         return table if columns is None else aligned(table, columns, self.static.height)
 
-    def parts(self, pipeline: Pipeline) -> dict[str, pl.DataFrame]:
-        units = _units(pipeline)
+    def parts(self, pipeline: Pipeline, only: Collection[str] = ()) -> dict[str, pl.DataFrame]:
+        units = {name: unit for name, unit in _units(pipeline).items() if name in only or not only}
         for unit in self._failed.keys() & units.values():
             raise self._failed[unit]
         new = [name for name, unit in units.items() if unit not in self._computed]
@@ -56,13 +56,13 @@ class Features:
         return {name: self._computed[unit] for name, unit in units.items()}
 
     def check(self, pipeline: Pipeline) -> None:
-        """Refuse a function whose values depend on other samples or on a sample's number."""
+        """Refuse a new function whose values depend on other samples or on a sample's number."""
         parts, units = self.parts(pipeline), _units(pipeline)
-        new = [name for name, unit in units.items() if unit not in self._checked]
+        new = [name for name, unit in units.items() if not (unit in self._checked or pipeline.built_in(name))]
         if not new:
             return
         for rows, probe in self._probes:
-            again = probe.parts(pipeline)
+            again = probe.parts(pipeline, new)
             for name in new:
                 if rows is not None and (column := _first_difference(parts[name][rows], again[name])):
                     raise FunctionError(
@@ -113,9 +113,8 @@ class Features:
             fitting = int(np.searchsorted(ends, start + BATCH_EVENTS, side="right"))
             last = min(max(fitting, first + 1), first + BATCH_SAMPLES)
             end = int(ends[last - 1])
-            batches.append(
-                {"events.arrow": pack(self.events[start:end]), "static.arrow": pack(self.static[first:last])}
-            )
+            frames = {"events.arrow": self.events[start:end], "static.arrow": self.static[first:last]}
+            batches.append({name: as_arrow(frame) for name, frame in frames.items()})
             first, start = last, end
         return batches
 
@@ -137,7 +136,10 @@ def _units(pipeline: Pipeline) -> dict[str, str]:
 
 
 def _validated(job: Job) -> pl.DataFrame:
-    frame = job.frame("features")
+    try:
+        frame = pl.read_ipc(job.output("features"))
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+        raise FunctionError("features", job.name, "Its result is not a table of numbers.") from None
     if "sample" not in frame.columns or not frame.schema["sample"].is_integer():
         raise FunctionError("features", job.name, "It must return the column `sample` as it was given.")
     if frame.width > MAX_COLUMNS:

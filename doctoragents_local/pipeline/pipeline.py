@@ -55,6 +55,11 @@ class Pipeline(BaseModel):
     def module(self, stage: Stage) -> Module:
         return parsed(self.features if stage == "features" else self.model)
 
+    def built_in(self, name: str) -> bool:
+        """Whether this feature function came with `dal`, in any version, and no edit has replaced it."""
+        spec = "_table(" in self.module("features").text(name)
+        return name in library("features").functions and not (spec or ("features", name) in self.coded)
+
     def editable(self, stage: Stage) -> list[str]:
         return [n for n in self.module(stage).functions if stage == "model" or n not in self.pinned]
 

@@ -1,22 +1,18 @@
-"""What the fork server imports once, so that no worker has to."""
+"""What the fork server imports and runs once, so that no worker has to."""
 
-from contextlib import suppress
-from importlib import import_module
-
-import lightgbm  # noqa: F401
+import lightgbm
+import numpy as np
+import pandas as pd
 import pyarrow  # noqa: F401
 import sklearn.ensemble
 import sklearn.impute
-import sklearn.linear_model  # noqa: F401
+import sklearn.linear_model
+import sklearn.pipeline
 
-# scikit-learn imports these at its first sight of a frame. They are private, and only save time.
-for _name in (
-    "narwhals._interchange.dataframe",
-    "narwhals._pandas_like.namespace",
-    "narwhals._pandas_like.group_by",
-    "narwhals.stable.v2._namespace",
-    "pyarrow.pandas_compat",
-    "pyarrow.vendored.version",
+# A first fit fills caches and imports more, which costs as much as a small cohort's whole fit.
+_TABLE = pd.DataFrame(np.eye(4), columns=list("abcd"))
+for _learner in (
+    sklearn.linear_model.LogisticRegression(),
+    lightgbm.LGBMClassifier(n_estimators=2, n_jobs=1, verbose=-1),
 ):
-    with suppress(ImportError):
-        import_module(_name)
+    sklearn.pipeline.make_pipeline(_learner).fit(_TABLE, [0, 1, 0, 1]).predict_proba(_TABLE)

@@ -9,11 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from doctoragents_local.data.config import Cluster
 from doctoragents_local.errors import DalError
-from doctoragents_local.pipeline.arrow import unpack
 from doctoragents_local.pipeline.pipeline import Pipeline, Stage
 from doctoragents_local.sandbox import Sandbox, WorkerError
 from doctoragents_local.sandbox.cluster import ClusterSandbox
@@ -50,12 +47,6 @@ class Job:
             raise FunctionError(self.stage, self.name, str(error)) from None
         except KeyError:
             raise FunctionError(self.stage, self.name, "It returned no result.") from None
-
-    def frame(self, key: str) -> pl.DataFrame:
-        try:
-            return unpack(self.output(key))
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
-            raise FunctionError(self.stage, self.name, "Its result is not a table of numbers.") from None
 
 
 @dataclass(frozen=True)

@@ -85,6 +85,7 @@ def _constants(variables: Sequence[Variable], profile: Profile) -> dict[str, Seq
     events = [v for v in variables if not v.static]
     # A number that never varies, such as "ventilated = 1", says only that something happened.
     numbers = [v for v in events if v.kind == "number" and v.distinct > 1]
+    measured = {v.name for v in numbers}
     series = [v for v in numbers if v.per_sample > 1.2]
     median = profile.ago_quantiles[1]
     return {
@@ -93,7 +94,7 @@ def _constants(variables: Sequence[Variable], profile: Profile) -> dict[str, Seq
         "_NUMBERS": [v.name for v in numbers],
         "_SERIES": [v.name for v in series],
         "_DENSE_SERIES": [v.name for v in series if v.per_sample > 5 and median > 0],
-        "_FLAGS": [v.name for v in events if v.kind != "category" and v not in numbers],
+        "_FLAGS": [v.name for v in events if v.kind != "category" and v.name not in measured],
         "_CATEGORIES": _words([v for v in events if v.kind != "note"]),
         "_REPEATED": [v.name for v in events if v.per_sample > 1.2],
         "_TIMED": [v.name for v in events],
@@ -102,7 +103,12 @@ def _constants(variables: Sequence[Variable], profile: Profile) -> dict[str, Seq
 
 
 def _words(variables: Sequence[Variable]) -> list[tuple[str, str]]:
-    return [(v.name, word) for v in variables for word in v.categories][:MAX_WORDS]
+    """Of two levels only the rarer has a column, or each would show as half of the variable's effect."""
+    levels = {
+        v.name: v.categories[v.kind == "category" and v.distinct == len(v.categories) == 2 :]
+        for v in variables
+    }
+    return [(name, word) for name, words in levels.items() for word in words][:MAX_WORDS]
 
 
 def _members(samples: int, core: int, wide: int, learners: Collection[str]) -> dict[str, tuple[str, Learner]]:

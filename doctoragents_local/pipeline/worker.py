@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from doctoragents_local.pipeline.arrow import pack, unpack
+from doctoragents_local.pipeline.wire import as_arrow, opened
 
 
 def load(source: str, file: str, name: str) -> Callable[..., Any]:
@@ -22,9 +22,9 @@ def load(source: str, file: str, name: str) -> Callable[..., Any]:
 
 
 def each(args: dict[str, Any], inputs: dict[str, bytes]) -> dict[str, bytes]:
-    """Run one task for each function in `sources`. Inputs named *.arrow are read once, as frames."""
+    """Run one task for each function in `sources`. They share the inputs, which are read once."""
     task = pkgutil.resolve_name(f"doctoragents_local.{args['task']}")
-    given = {key: unpack(content) if key.endswith(".arrow") else content for key, content in inputs.items()}
+    given = {key: opened(key, content) for key, content in inputs.items()}
     outputs = {}
     for name, source in args["sources"].items():
         for key, content in task(load(source, args["stage"], name), args | {"name": name}, given).items():
@@ -36,4 +36,4 @@ def features(function: Callable[..., Any], args: dict[str, Any], inputs: dict[st
     result = function(inputs["events.arrow"].lazy(), inputs["static.arrow"].lazy())
     if not isinstance(result, pl.LazyFrame | pl.DataFrame):
         raise TypeError(f"{args['name']} must return a Polars LazyFrame, not {type(result).__name__}.")
-    return {"features": pack(result.lazy().collect().cast({pl.Float64: pl.Float32}))}
+    return {"features": as_arrow(result.lazy().collect().cast({pl.Float64: pl.Float32}))}

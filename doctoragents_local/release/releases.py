@@ -1,7 +1,5 @@
 """The numbered folders under releases/, and the links to the live and the staged one."""
 
-import fcntl
-import os
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from doctoragents_local.errors import InputError
-from doctoragents_local.files import flush_folder, write_private
+from doctoragents_local.files import flush_folder, locked, write_private
 from doctoragents_local.release.contents import Release, read_manifest, read_release
 from doctoragents_local.release.manifest import Manifest
 
@@ -65,12 +63,12 @@ class Releases:
         flush_folder(self.folder)
 
     def stage(self, number: int) -> None:
-        with self._turn():
+        with locked(self.folder, wait=True):
             self._link("staged", number)
 
     def promote(self, number: int, instead_of: int | None) -> bool:
         """False, with nothing done, if a person has made another release live meanwhile."""
-        with self._turn():
+        with locked(self.folder, wait=True):
             if self.live() != instead_of:
                 return False
             self._link("live", number)
@@ -78,7 +76,7 @@ class Releases:
 
     def use(self, number: int) -> None:
         """A person's choice. It does not wait for a running job, so a rollback is always at hand."""
-        with self._turn():
+        with locked(self.folder, wait=True):
             (self.path(self.find(number)) / CHOSEN).touch(0o600)
             self._link("live", number)
             if self._linked("staged") == number:
@@ -86,7 +84,7 @@ class Releases:
 
     def prune(self, among: list[int]) -> list[int]:
         """Removes these, but for the live, the staged and the chosen. The caller holds the study's lock."""
-        with self._turn():
+        with locked(self.folder, wait=True):
             needed = {self.live(), self.staged()}
             spare = [n for n in among if n not in needed and not (self.path(n) / CHOSEN).exists()]
             for number in spare:
@@ -121,12 +119,3 @@ class Releases:
             yield path
         finally:
             shutil.rmtree(path, ignore_errors=True)
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        handle = os.open(self.folder, os.O_RDONLY)
-        try:
-            fcntl.flock(handle, fcntl.LOCK_EX)
-            yield
-        finally:
-            os.close(handle)

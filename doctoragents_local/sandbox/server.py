@@ -22,6 +22,7 @@ from doctoragents_local.sandbox.messages import MAX_PRINTS, MAX_THREADS, MIB, Ki
 from doctoragents_local.sandbox.worker import work
 
 TICK_MS = 10
+USAGE = re.compile(rb"\n(VmData|VmPTE|VmSwap|RssAnon|RssShmem|Threads):\s+(\d+)( kB)?")
 
 
 @dataclass
@@ -148,6 +149,6 @@ def _too_many_prints(worker: Worker) -> tuple[Kind, str] | None:
 
 
 def _usage(status: int) -> dict[str, int]:
-    """The numbers in a /proc/PID/status, with sizes in bytes."""
-    fields = re.findall(rb"^(\w+):\s+(\d+)( kB)?$", os.pread(status, 65536, 0), re.MULTILINE)
+    """From a /proc/PID/status, with sizes in bytes."""
+    fields = USAGE.findall(os.pread(status, 65536, 0))
     return {name.decode(): int(number) * (1024 if unit else 1) for name, number, unit in fields}

@@ -268,11 +268,17 @@ def test_each_outcome_retrains(registry, tmp_path, task, cohort):
 
 def test_a_small_cohorts_estimate_stays_nested(tmp_path, monkeypatch, runner):
     monkeypatch.setattr(opening, "open_sandbox", lambda *_: nullcontext(runner.sandbox))
-    source = write_study(tmp_path / "source", subjects=130)
+    source = write_study(tmp_path / "source", subjects=180)
     small = Registry(shutil.copytree(source, tmp_path / "study"), source)
     small.export(120)
     Study.open(small.folder).optimize(backend="none", steps=0)
     small.export(130)
-    assert small.retrain().refit.estimate.method == "outer_folds"
+    shown = []
+    assert small.retrain(progress=shown.append).refit.estimate.method == "outer_folds"
     folds = sql(small.folder, "SELECT DISTINCT subject, search FROM predictions WHERE search LIKE 'fold%'")
     assert len(folds) == 130
+    # Weights are fitted again, in the main search and in each fold, only once the cohort has grown.
+    assert not {each.search for each in shown if each.role == "Harness"}
+    small.export(180)
+    assert small.retrain(progress=shown.append).refit.estimate.method == "outer_folds"
+    assert len({each.search for each in shown if each.role == "Harness"}) == 6

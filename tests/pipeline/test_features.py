@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
 
 from doctoragents_local.data.profile import build_profile
+from doctoragents_local.evaluation.model import Recipe
 from doctoragents_local.pipeline import features as module
 from doctoragents_local.pipeline.features import Features
 from doctoragents_local.pipeline.pipeline import Pipeline
@@ -92,3 +94,33 @@ def test_a_broken_contract_is_named(runner, trained, body, message):
     )
     with pytest.raises(FunctionError, match=message):
         Features(runner, *profile.prepare(samples)).check(pipeline)
+
+
+@settings(max_examples=5)
+@given(known=st.sets(st.integers(0, 29), min_size=1), wanted=st.sets(st.integers(0, 29), min_size=1))
+def test_features_that_a_recipe_knows_are_those_that_it_would_compute(runner, trained, known, wanted):
+    samples, profile, pipeline = trained
+    recipe, first = Recipe(None, profile, pipeline, None), samples.take(known)
+    knowing = recipe.knowing(first, recipe.table(runner, first))
+    assert_frame_equal(*(each.table(runner, samples.take(wanted)) for each in (knowing, recipe)))
+
+
+def test_a_category_has_a_column_for_each_word_but_one_of_only_two(runner, samples_of):
+    words = {"pair": ["yes", "no", "no"], "three": ["a", "b", "c"]}
+    events = [
+        (s, hour, code, levels[(i + hour) % 3])
+        for i, s in enumerate(SUBJECTS[1:], 1)
+        for code, levels in words.items()
+        for hour in (1, 2, 3)
+    ] + [(s, 0, "pair", "no") for s in SUBJECTS[1:]]
+    samples = samples_of(events, [(s, 48, 0, 50, "FMM"[i % 3]) for i, s in enumerate(SUBJECTS)])
+    profile = build_profile(samples)
+    parts = Features(runner, *profile.prepare(samples)).parts(
+        starting_pipeline(profile, "classifier", {"linear"})
+    )
+    assert parts["baseline"].columns == ["baseline__age", "baseline__is+sex+F"]
+    found = parts["findings"].rename(lambda name: name.removeprefix("findings__last+"))
+    rows = dict(zip(samples.cohort["subject"], found.rows(named=True), strict=True))
+    assert rows["s0"] == dict.fromkeys(["pair+yes", "three+a", "three+b", "three+c"])
+    assert rows["s3"] == {"pair+yes": 1, "three+a": 1, "three+b": 0, "three+c": 0}
+    assert rows["s4"] == {"pair+yes": 0, "three+a": 0, "three+b": 1, "three+c": 0}

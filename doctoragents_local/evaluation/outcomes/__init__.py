@@ -1,5 +1,6 @@
 """The kinds of outcome. All that differs between them is in their own modules, behind `Outcome`."""
 
+from collections.abc import Callable
 from typing import Annotated
 
 from pydantic import Field, TypeAdapter
@@ -17,11 +18,6 @@ OUTCOMES: dict[str, type[Binary | Multiclass | Regression | Survival]] = {
     "regression": Regression,
     "survival": Survival,
 }
-
-
-def load_outcome(text: str) -> Outcome:
-    outcome: Outcome = TypeAdapter(AnyOutcome).validate_json(text)
-    return outcome
-
+load_outcome: Callable[[str], Outcome] = TypeAdapter(AnyOutcome).validate_json
 
 __all__ = ["OUTCOMES", "AnyOutcome", "Outcome", "load_outcome"]

@@ -7,7 +7,7 @@ on the scale on which members are combined (log-odds, for a risk), with a row fo
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Metric = Callable[[Array], Array]  # from weightings of the samples to a value for each
+Value = TypeVar("Value", float, Array)
 Fitted = dict[str, Any]  # "estimator" and plain values: a release must not depend on dal's own classes
 
 MIN_RARER = 10  # subjects with the rarest outcome; with fewer, nested folds run out of them
@@ -118,7 +119,7 @@ class Outcome(BaseModel, ABC):
     def needed(self, target: Array, parameters: int) -> tuple[int, float]:
         """The subjects that Riley's criteria ask for, and the R² that this assumes."""
 
-    def better(self, a: float, b: float) -> float:
+    def better(self, a: Value, b: Value) -> Value:
         """By how much the metric's value `a` is better than `b`."""
         return b - a if self.metric in LOSSES else a - b
 

@@ -47,7 +47,7 @@ class Survival(Risk):
         strata = self.strata(target)
         return {
             "have the event by the horizon": strata == 1,
-            "are followed to the horizon without it": strata == 0,
+            "are followed to the horizon without the event": strata == 0,
         }
 
     def _observed(self, target: Array) -> tuple[Array, Array]:
@@ -92,9 +92,9 @@ class Survival(Risk):
         return "a binary classifier with predict_proba (it is fitted to the hazard in intervals of follow-up)"
 
     def target(self, cohort: pl.DataFrame) -> Array:
-        if bad := (cohort["followup"].fill_null(-1) < 0).sum():
+        if bad := cohort["followup"].null_count():
             raise InputError(
-                f"{bad} labelled rows have a blank or negative follow-up. Fill it, or blank their label."
+                f"{bad} of its labels have no follow-up. Fill in their  followup  column, or blank the label."
             )
         return np.column_stack([self._happened(cohort), cohort["followup"].to_numpy()])
 

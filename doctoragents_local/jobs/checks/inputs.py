@@ -1,12 +1,14 @@
 """A study as `check` and `optimize` both see it: read, labelled and split. Nothing is stored."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
 
 from doctoragents_local.data.config import Config
 from doctoragents_local.data.extract import Extract, read_extract
+from doctoragents_local.data.profile import Profile, build_profile
 from doctoragents_local.data.samples import Samples, build_samples
 from doctoragents_local.data.store import Store
 from doctoragents_local.evaluation.outcomes import OUTCOMES, Outcome
@@ -25,6 +27,15 @@ class Inputs:
     @property
     def cohort(self) -> pl.DataFrame:
         return self.everyone.cohort
+
+    @cached_property
+    def development(self) -> Samples:
+        return self.samples.take(self.split.development)
+
+    @cached_property
+    def profile(self) -> Profile:
+        """Of the development samples."""
+        return build_profile(self.development)
 
 
 def read_inputs(folder: Path, config: Config, store: Store, *, reading: bool = True) -> Inputs:

@@ -100,22 +100,12 @@ def _known(work: Work, digests: set[str]) -> bool:
     if files_digest(work.config, work.files, work.store) in digests:
         return True
     _ = work.runner  # it starts while the data is read
-    _read(work)
     return digest(work.inputs.extract) in digests
 
 
-def _read(work: Work) -> None:
-    try:
-        _ = work.inputs
-    except InputError as error:  # dal.toml is as it was, so the fault is the extract's
-        raise HeldBack(f"{error}\nThe extract was held back, and nothing stored has changed.") from None
-
-
 def _refit(work: Work, night: Night, live: Live, release: Release | None, accept: bool) -> None:
-    runner = work.runner
-    _read(work)
+    runner, guard = work.runner, Guard(live, work.inputs)
     work.reporter.doing(f"Comparing the data with that of release {live.number}")
-    guard = Guard(live, work.inputs)
     doubts, night.changes = guard.problems(), guard.changes
     arrived, margin = work.inputs.samples.take(guard.arrived), None
     if release and arrived.cohort.height and not doubts:
@@ -143,8 +133,6 @@ def _refine(work: Work, night: Night, live: Live) -> None:
         done = db.execute(query("runs_refined"), [live.lineage[0]]).fetchall()
     if _known(work, {name for pair in done for name in pair}):
         return
-    _read(work)
-    guard = Guard(live, work.inputs)
     try:
         searcher = work.searcher(work.settings, live)
     except InputError as error:  # tonight's refit stands, so this is a failure and not bad usage
@@ -155,7 +143,7 @@ def _refine(work: Work, night: Night, live: Live) -> None:
         searcher.run.finish(searcher.run.effort(searcher.llm), pipeline_hash(recipe.pipeline))
         work.reporter.tell("No edit was accepted, so the pipeline stays as it is.")
     else:
-        night.refined = publish(searcher, recipe, state, Rival(live.number, live, readings=guard.readings))
+        night.refined = publish(searcher, recipe, state, Rival(live.number, live))
 
 
 def _prospective(work: Work, live: Live) -> Performance | None:

@@ -132,12 +132,10 @@ def history(events: pl.LazyFrame, static: pl.LazyFrame) -> pl.LazyFrame:
 
 def findings(events: pl.LazyFrame, static: pl.LazyFrame) -> pl.LazyFrame:
     """The latest result of each variable that is recorded in words."""
-    worded = events.filter(pl.col("code").is_in([code for code, _ in _CATEGORIES]))
-    last = worded.group_by("sample", "code").agg(pl.col("text").last().fill_null(""))
-    return last.group_by("sample").agg(
-        (pl.col("text").filter(pl.col("code") == code) == word).first().alias(f"last {code} {word}")
-        for code, word in _CATEGORIES
-    )
+    codes = sorted({code for code, _ in _CATEGORIES})
+    last = _by_code(events, static, codes, {"last": pl.col("text").last().fill_null("")})
+    marks = {f"last {code} {word}": pl.col(f"last {code}") == word for code, word in _CATEGORIES}
+    return last.select("sample", **marks)
 
 
 def summary_level(events: pl.LazyFrame, static: pl.LazyFrame) -> pl.LazyFrame:

@@ -19,7 +19,7 @@ class _Core(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Leaves out the wide set of summaries, in which a few good features would be lost."""
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
-        self.columns_ = [c for c in X.columns if not c.startswith("summary_")] or list(X.columns)
+        self.columns_ = X.columns[~X.columns.str.startswith("summary_")].tolist() or X.columns.tolist()
         return self
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
@@ -37,26 +37,31 @@ class _Scores(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.ranks = ranks
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
-        self.curves_ = {}
-        for name in X.columns:
-            seen = X[name].to_numpy(np.float64)
-            seen = seen[~np.isnan(seen)]
-            values, counts = np.unique(seen, return_counts=True)
-            if len(values) < 2:
-                self.curves_[name] = (np.zeros(1), np.zeros(1))
-                continue
-            ranks = (np.cumsum(counts) - counts / 2) / len(seen)
-            scores = ndtri(ranks) if self.ranks else (values - seen.mean()) / seen.std()
-            knots = np.unique(np.linspace(0, len(values) - 1, 128).round().astype(int))
-            self.curves_[name] = (values[knots], scores[knots])
-        self.gaps_ = [c for c in X.columns if X[c].hasnans and not c.startswith("summary_")]
+        self.columns_, columns = X.columns.tolist(), X.to_numpy().T
+        missing = np.isnan(columns)
+        self.curves_ = [self._curve(column[~gaps]) for column, gaps in zip(columns, missing, strict=True)]
+        core = ~X.columns.str.startswith("summary_")
+        self.gaps_ = np.flatnonzero(core & missing.any(axis=1))
         return self
 
+    def _curve(self, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Up to 128 values, and their scores."""
+        values, counts = np.unique(seen, return_counts=True)
+        if len(values) < 2:
+            return np.zeros(1), np.zeros(1)
+        knots = np.arange(128) * ((len(values) - 1) / 127) if len(values) > 128 else np.arange(len(values))
+        knots = knots.round().astype(int)
+        values = values[knots].astype(np.float64)
+        if self.ranks:
+            return values, ndtri((np.cumsum(counts)[knots] - counts[knots] / 2) / len(seen))
+        return values, (values - seen.mean(dtype=np.float64)) / seen.std(dtype=np.float64)
+
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
-        columns = {}
-        for name, curve in self.curves_.items():
-            values = X[name].to_numpy(np.float64)
-            columns[name] = np.where(np.isnan(values), 0, np.interp(values, *curve))
-        columns |= {f"{name}?": X[name].isna().to_numpy(np.float64) for name in self.gaps_}
-        scaled = np.column_stack(list(columns.values())) / np.sqrt(len(self.curves_))
-        return pd.DataFrame(scaled, columns=list(columns))
+        columns = X[self.columns_].to_numpy().T
+        known, scores = ~np.isnan(columns), np.zeros((len(columns) + len(self.gaps_), len(X)))
+        for column, rows, curve, score in zip(columns, known, self.curves_, scores, strict=False):
+            score[rows] = np.interp(column[rows], *curve)
+        scores[len(columns) :] = ~known[self.gaps_]
+        scores /= np.sqrt(len(columns))
+        names = self.columns_ + [f"{self.columns_[at]}?" for at in self.gaps_]
+        return pd.DataFrame(scores.T, columns=names, copy=False)

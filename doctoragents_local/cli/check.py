@@ -18,7 +18,7 @@ SHOWN = 100  # variables
 @click.command()
 @json_option
 def check() -> None:
-    """Show what was read, left out and suspect. Nothing is written."""
+    """Show what was read, left out and suspect. No data is stored."""
     found = open_study().check()
     show(found.model_dump(mode="json"), _described(found))
     found.stop_on_leaks()

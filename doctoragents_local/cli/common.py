@@ -1,6 +1,7 @@
 """What the commands share."""
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 import click
@@ -29,6 +30,10 @@ def wants_json() -> bool:
 def show(data: Any, text: str) -> None:
     """The result on stdout: `data` for a program, or `text` for a person."""
     click.echo(json.dumps(data, default=str) if wants_json() else printable(text))
+
+
+def as_warnings(messages: Iterable[str]) -> list[str]:
+    return [f"Warning: {message}" for message in messages]
 
 
 def warn(message: str) -> None:

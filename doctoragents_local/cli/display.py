@@ -23,7 +23,7 @@ def display() -> Iterator[Callable[[Progress], None]]:
         now = progress
         if progress.news:
             console.print(printable(progress.news), style="green" if ": accepted." in progress.news else None)
-        elif moved and not console.is_terminal:
+        elif moved and progress.role and not console.is_terminal:
             console.print(status(progress, began))
 
     live = Live(
@@ -47,7 +47,7 @@ def status(progress: Progress, began: float) -> str:
     if progress.metric:
         search = "" if progress.search == "main" else f"outer {progress.search}, "
         parts.append(f"{search}step {progress.step}/{progress.steps}")
-    parts.append(f"{progress.role}: {progress.trying}" if progress.trying else progress.role)
+    parts.append(f"{progress.role}: {progress.trying}" if progress.trying else progress.role or "Starting")
     if progress.score is not None:
         parts.append(f"validation {progress.metric} {progress.score:.3f}")
     if progress.ends is not None and progress.ends > now:

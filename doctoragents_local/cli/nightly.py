@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from doctoragents_local.cli.common import json_option, open_study, show, wants_json
+from doctoragents_local.cli.common import json_option, open_study, show, wants_json, warn
 from doctoragents_local.cli.searching import compared, published, refining_options
 from doctoragents_local.errors import HeldBack
 
 if TYPE_CHECKING:
     from doctoragents_local.jobs.listing import Listed
     from doctoragents_local.jobs.nightly.status import Night
+
+_CALIBRATION = ("observed_to_expected", "calibration_slope")  # it drifts before the ranking does
 
 
 @click.command()
@@ -42,17 +44,20 @@ def _told(night: Night) -> list[str]:
             lines.append(
                 f"{name}: {rows.new:,} new rows, {rows.corrected:,} corrected, {rows.removed:,} removed."
             )
-    for since, score in (("its training", night.new_outcomes), ("dal optimize", night.prospective)):
+    pooled = night.prospective if night.prospective != night.new_outcomes else None
+    for since, score in (("its training", night.new_outcomes), ("dal optimize", pooled)):
         if score:
             lines.append(
                 f"The live release on {score.estimate.samples:,} outcomes since {since}: "
                 f"{score.metric} {score.estimate}"
             )
+            lines += [f"  {name} {value}" for name, value in score.metrics.items() if name in _CALIBRATION]
     for shift in night.drift.shifts if night.drift else ():
         higher = "" if shift.higher is None else f"; {shift.higher:.0%} of later values are higher"
         coverage = f"coverage {shift.coverage_before:.0%} to {shift.coverage_since:.0%}"
         lines.append(f"Drift in {shift.variable}: {coverage}{higher}.")
-    lines += [line for each in (night.refit, night.refined) if each for line in published(each)]
+    lines += published(night.refit, searched=False) if night.refit else []
+    lines += published(night.refined) if night.refined else []
     if night.status == "unchanged" and night.staged:
         lines.append(f"Release {night.staged} is still staged.")
     if night.pruned:
@@ -94,7 +99,8 @@ def _listed(each: Listed) -> list[str]:
 @json_option
 def use(number: int) -> None:
     """Make release N live."""
-    open_study().use(number)
+    for warning in open_study().use(number):
+        warn(warning)
     show({"live": number}, f"Release {number} is live.")
 
 

@@ -13,7 +13,7 @@ from doctoragents_local.cli.common import json_option, open_study, show, wants_j
     "--data", type=Path, metavar="DIR", help="A folder with the same tables.  [default: the study's]"
 )
 @click.option("-o", "--output", type=Path, metavar="FILE", help="A .csv or .parquet file.  [default: stdout]")
-@click.option("--release", type=int, help="[default: the live one]")
+@click.option("--release", type=int, help="The release that predicts.  [default: the live one]")
 @click.option(
     "--format",
     type=click.Choice(["table", "meds"]),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from doctoragents_local.cli.common import Duration, json_option
+from doctoragents_local.cli.common import Duration, as_warnings, json_option
 from doctoragents_local.errors import DalError
 
 if TYPE_CHECKING:
@@ -19,11 +19,18 @@ if TYPE_CHECKING:
 
 _REFINING = (
     click.option(
-        "--backend", type=click.Choice(["vllm", "transformers", "none"]), help="[default: transformers]"
+        "--backend",
+        type=click.Choice(["vllm", "transformers", "none"]),
+        help="Where the LLM runs: in a vLLM server, inside dal, or nowhere.  "
+        "[default: the study's, or transformers]",
     ),
     click.option("--model", help="A preset (see `dal models list`) or a folder of weights."),
     click.option("--url", help="The vLLM server.  [default: http://127.0.0.1:8000/v1]"),
-    click.option("--agents", type=click.Choice(["specialized", "general"]), help="[default: specialized]"),
+    click.option(
+        "--agents",
+        type=click.Choice(["specialized", "general"]),
+        help="Refine the features and the models in turn, or both at once.  [default: specialized]",
+    ),
     click.option(
         "--time-limit", type=Duration(), help="Start no step that would end later than this: 90, 45m, 2h."
     ),
@@ -37,13 +44,17 @@ _FROM_SCRATCH = (
     click.option(
         "--steps",
         type=click.IntRange(0),
-        help="0 gives the starting pipeline.  [default: 15; general 20; no LLM 4]",
+        help="Rounds of edits; 0 gives the starting pipeline.  "
+        "[default: 15; 20 for general agents; 4 without an LLM]",
     ),
     click.option(
         "--start", type=Path, metavar="DIR", help="Your own features.py or model.py joins the pipeline."
     ),
     click.option(
-        "--without", type=click.Choice(["consultant", "memory"]), multiple=True, help="An ablation."
+        "--without",
+        type=click.Choice(["consultant", "memory"]),
+        multiple=True,
+        help="Leave out this part of the method, to measure what it adds.",
     ),
     click.option("--resume", is_flag=True, help="Go on with the run that was interrupted."),
 )
@@ -94,18 +105,19 @@ def compared(summary: Summary) -> list[str]:
     ]
 
 
-def published(result: Published) -> list[str]:
+def published(result: Published, *, searched: bool = True) -> list[str]:
     search = result.search
     author = f"{search.model} ({search.backend})" if search.model else "No LLM was used in this run"
+    effort = f"{author}: {search.steps} steps, {search.edits_accepted} of {search.edits_tried} edits kept."
     lost = f"{search.llm_calls_lost} of its {search.llm_calls} replies were cut off, empty or invalid."
     approve = f"To approve it, run  dal releases use {result.release}"
     return [
         f"Release {result.release} is {'live' if result.live else 'staged'}: {result.path}",
         *described(result),
         *([f"This was look {result.holdout_looks} at the holdout."] if result.holdout_looks > 1 else []),
-        f"{author}: {search.steps} steps, {search.edits_accepted} of {search.edits_tried} edits kept.",
+        effort if searched else "The pipeline is unchanged, and was fitted again.",
         *([lost] if search.llm_calls_lost else []),
-        *result.warnings,
+        *as_warnings(result.warnings),
         *compared(result),
         *([f"Report: {page}"] if (page := result.path / "report.html").exists() else []),
         *([] if result.live else [*result.staged_because, approve]),

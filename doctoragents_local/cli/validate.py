@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from doctoragents_local.cli.common import json_option, open_study, show
+from doctoragents_local.cli.common import as_warnings, json_option, open_study, show
 from doctoragents_local.cli.searching import described, resumable, search_options
 
 
 @click.command()
-@click.option("--folds", type=click.IntRange(2, 20), help="[default: 5]")
+@click.option("--folds", type=click.IntRange(2, 20), help="The number of outer folds.  [default: 5]")
 @click.option("--everyone", is_flag=True, help="Also use the locked holdout, as the paper's protocol does.")
 @search_options
 def validate(**options: Any) -> None:
@@ -21,12 +21,12 @@ def validate(**options: Any) -> None:
     if result.mean is not None:
         lines.append(f"Over the {len(result.folds)} folds: {result.mean:.3f} ± {result.sd:.3f} (mean ± SD)")
     lines.append(f"LLM: {result.search.model or 'none'}")
-    show(result.model_dump(mode="json"), "\n".join([*lines, *result.warnings]))
+    show(result.model_dump(mode="json"), "\n".join([*lines, *as_warnings(result.warnings)]))
 
 
 @click.command()
 @click.option("--data", type=Path, required=True, metavar="DIR", help="The same tables, with labels.")
-@click.option("--release", type=int, help="[default: the live one]")
+@click.option("--release", type=int, help="The release to validate.  [default: the live one]")
 @click.option(
     "--shared-ids",
     type=click.Choice(["leave-out", "other-patients"]),
@@ -43,5 +43,5 @@ def evaluate(**options: Any) -> None:
     result = open_study().evaluate(**options)
     show(
         result.model_dump(mode="json"),
-        "\n".join([f"Release {result.release}", *described(result), *result.warnings]),
+        "\n".join([f"Release {result.release}", *described(result), *as_warnings(result.warnings)]),
     )

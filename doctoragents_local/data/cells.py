@@ -50,6 +50,18 @@ def words(column: pl.Series) -> pl.Series:
     return _without(text, MISSING)
 
 
+def empty_rows(table: pl.DataFrame) -> pl.Series:
+    """Rows with nothing in them, such as those that spreadsheets leave at the end of a file."""
+    empty = pl.repeat(True, table.height, eager=True)
+    for column in table:
+        rows = empty.arg_true()
+        plain = not (column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object))
+        empty.scatter(rows, (words(column[rows]) if plain else column[rows]).is_null())
+        if not empty.any():
+            break
+    return empty
+
+
 def identifiers(column: pl.Series, *, subjects: bool = False) -> pl.Series:
     """Subjects, codes or units, as written. The code NA is sodium, so few cells count as missing."""
     text = as_text(column)

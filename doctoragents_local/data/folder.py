@@ -2,14 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
-from doctoragents_local.data.cells import identifiers
+from doctoragents_local.data.cells import empty_rows, identifiers
 from doctoragents_local.data.headers import pick
 from doctoragents_local.data.keys import Query, Rows, Source
 from doctoragents_local.data.names import folded
-from doctoragents_local.data.queries import run_query
 from doctoragents_local.data.sources import files_of, read_raw
 from doctoragents_local.data.standards.fhir import read_fhir
 from doctoragents_local.data.standards.meds import from_meds
@@ -17,14 +17,26 @@ from doctoragents_local.data.standards.omop import read_omop
 from doctoragents_local.errors import InputError
 
 
+def as_frames(tables: Mapping[str, Any]) -> dict[str, pl.DataFrame]:
+    """Polars frames, from those of pandas too."""
+    frames = {}
+    for path, table in tables.items():
+        try:
+            frames[path] = table if isinstance(table, pl.DataFrame) else pl.from_pandas(table)
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{path}: {error}\nGive a Polars or pandas DataFrame, with one type in each column."
+            ) from None
+    return frames
+
+
 class Folder:
     """`frames` stand in for files, by their `path`."""
 
     def __init__(self, root: Path, frames: Mapping[str, pl.DataFrame]) -> None:
         self.root, self.frames = root, frames
-        self._standards: dict[
-            tuple[str, str], pl.DataFrame
-        ] = {}  # one often serves as cohort, outcome and events
+        # One often serves as cohort, outcome and events.
+        self._standards: dict[tuple[str, str], pl.DataFrame] = {}
 
     def table(self, source: Query, needed: Sequence[str], unread: Sequence[str] = ()) -> pl.DataFrame:
         """The `needed` columns. A query may name the `unread` ones, though its file lacks them."""
@@ -36,6 +48,9 @@ class Folder:
         data = self._rows(source, ())
         if not source.query:
             return data
+        from doctoragents_local.data.queries import run_query  # prediction has no other use for DuckDB
+
+        data = data.filter(~empty_rows(data))  # a constant in the query would fill them
         if isinstance(source, Rows) and source.fill_subject:  # before the query filters or reorders the rows
             data = data.with_columns(
                 identifiers(column, subjects=True).forward_fill()

@@ -1,7 +1,7 @@
 """Matching the names that people type with the names that exist."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 
@@ -20,6 +20,11 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     spelled = {folded(each): each for each in known}
     nearest = get_close_matches(folded(name), spelled, n=1)
     return f' Did you mean "{spelled[nearest[0]]}"?' if nearest else ""
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(name[:60] for name in names[:most]) + more
 
 
 def with_choices(label: str, choices: Mapping[str, str]) -> str:

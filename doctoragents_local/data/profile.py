@@ -4,6 +4,7 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict
 
 from doctoragents_local.data import cells
+from doctoragents_local.data.names import listed
 from doctoragents_local.data.samples import Samples
 from doctoragents_local.data.units import Measure, learn_measures, named
 from doctoragents_local.data.variables import Variable, describe, judged
@@ -79,14 +80,12 @@ class Profile(BaseModel):
         found["values are categories that were rare or not seen in training"] = pl.concat(unfamiliar)
         found["values are implausible or stand for unknown, and are ignored"] = pl.concat(implausible)
         warnings = [
-            f"{len(names):,} {what}: {_listed(names.unique().sort().to_list())}."
+            f"{len(names):,} {what}: {listed(names.unique().sort().to_list())}."
             for what, names in found.items()
             if len(names)
         ]
         if absent:
-            warnings.append(
-                f"{len(absent):,} variables that were common in training are absent: {_listed(absent)}."
-            )
+            warnings.append(f"These variables were common in training, and are absent: {listed(absent)}.")
         return warnings
 
     def _of(self, *, static: bool) -> dict[str, Variable]:
@@ -109,13 +108,13 @@ class Profile(BaseModel):
 def build_profile(samples: Samples) -> Profile:
     """No label is read."""
     subjects = samples.cohort.select("sample", "subject")
-    listed = samples.static.columns[1:]
-    numeric = {name for name in listed if _holds_numbers(samples.static[name])}
+    columns = samples.static.columns[1:]
+    numeric = {name for name in columns if _holds_numbers(samples.static[name])}
     found = {
         each.name: each for each in describe(_static_readings(samples.static, numeric), subjects, static=True)
     }
     blank = Variable(name="", static=True, kind="number", coverage=0, per_sample=0, distinct=0)
-    static = [found.get(name) or blank.model_copy(update={"name": name}) for name in listed]
+    static = [found.get(name) or blank.model_copy(update={"name": name}) for name in columns]
     static = [
         each.model_copy(
             update={"unit": samples.units.get(each.name), "description": samples.names.get(each.name)}
@@ -139,12 +138,6 @@ def build_profile(samples: Samples) -> Profile:
         span=span,
         ago_quantiles=tuple(quartiles),
         variables=(*static, *sorted(events, key=lambda variable: (-variable.coverage, variable.name))),
-    )
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(name[:60] for name in names[:5]) + (
-        f" and {len(names) - 5:,} more" if len(names) > 5 else ""
     )
 
 

@@ -6,8 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from doctoragents_local.data import limits
 from doctoragents_local.data.durations import DAY
@@ -130,13 +128,15 @@ def _groups(rows: pl.DataFrame) -> pl.Series:
     """Subjects that share a group, directly or through others, are named after the first of them."""
     if rows["group"].is_null().all():
         return rows["subject"]
+    from scipy.sparse import coo_array, csgraph  # slow to import, and most studies have no groups
+
     group = pl.col("group").str.to_lowercase()
     nodes = rows.select(a=pl.col("subject").rank("dense"), b=group.rank("dense") + rows.height)
     links, size = nodes.drop_nulls(), 2 * rows.height + 1
     graph = coo_array(
         (np.ones(links.height), (links["a"].to_numpy(), links["b"].to_numpy())), shape=(size, size)
     )
-    component = connected_components(graph, directed=False)[1][nodes["a"].to_numpy()]
+    component = csgraph.connected_components(graph, directed=False)[1][nodes["a"].to_numpy()]
     return (
         rows.with_columns(component=component).select(pl.col("subject").min().over("component")).to_series()
     )

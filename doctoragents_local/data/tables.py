@@ -112,10 +112,8 @@ class Reader:
 
     def empty_rows(self, subjects: pl.Series) -> pl.Series:
         """Rows with nothing in any column that is read."""
-        if not (subjects.has_nulls() or self.source.fill_subject):
-            return subjects.is_null()
-        blank = pl.DataFrame([cells.words(column).is_null() for column in self.raw])
-        return blank.select(pl.all_horizontal(pl.all())).to_series()
+        possible = subjects.has_nulls() or self.source.fill_subject
+        return cells.empty_rows(self.raw) if possible else subjects.is_null()
 
 
 def _comparison(pattern: str) -> re.Match[str] | None:

@@ -12,6 +12,7 @@ from doctoragents_local.errors import DataWarning, InputError
 from doctoragents_local.jobs.audit import Entry, audited, read_audit
 
 if TYPE_CHECKING:
+    import pandas as pd
     import polars as pl
 
     from doctoragents_local.agents.progress import Progress
@@ -32,9 +33,8 @@ if TYPE_CHECKING:
     from doctoragents_local.sandbox import Sandbox
 
 
-Data: TypeAlias = (
-    "str | Path | Mapping[str, pl.DataFrame]"  # a folder, or a frame for each `path` in dal.toml
-)
+# A folder, or a frame for each `path` in dal.toml.
+Data: TypeAlias = "str | Path | Mapping[str, pl.DataFrame | pd.DataFrame]"
 
 
 class Refining(TypedDict, total=False):
@@ -124,8 +124,8 @@ class Study:
 
         return list_releases(self.folder)
 
-    def use(self, release: int) -> None:
-        """Make a release live: to approve it, or to roll back. One that cannot predict is refused."""
+    def use(self, release: int) -> list[str]:
+        """Approve a release or roll back to it, and give any warnings. One that cannot predict is refused."""
         from doctoragents_local.release.releases import Releases
 
         releases = Releases(self.folder)
@@ -133,6 +133,10 @@ class Study:
             if releases.load(release).manifest.changed_libraries():
                 self._use(release, None, {})
             releases.use(release)
+        erasures = [entry for entry in self.audit().entries if entry.get("command") == "forget"]
+        if any(release in entry.get("releases", ()) for entry in erasures):
+            return [f"Release {release} was trained on a subject who has since been forgotten."]
+        return []
 
     def report(self, **options: Unpack[Reporting]) -> Reported:
         """Write a release's report.html again, with the parts that take too long for `optimize`."""
@@ -225,6 +229,7 @@ class Study:
             return history(Store(self.folder), run, search)
 
     def _use(self, release: int | None, data: Data | None, entry: Entry) -> Use:
+        from doctoragents_local.data.folder import as_frames
         from doctoragents_local.jobs.predict import Use, reading_config
         from doctoragents_local.jobs.sources import source_hashes
         from doctoragents_local.pipeline.runner import Runner, open_sandbox
@@ -234,10 +239,12 @@ class Study:
         config = reading_config(self.folder, loaded)
         own = self.folder / config.data
         root = Path(data).resolve() if isinstance(data, str | Path) else own
+        if root != own and not root.is_dir():
+            raise InputError(f"{root} is not a folder. Name the folder that holds the tables.")
         if root not in self._sandboxes:
             self.close()
             self._sandboxes[root] = open_sandbox([self.folder, own, root])
-        frames = data if isinstance(data, Mapping) else None
+        frames = as_frames(data) if isinstance(data, Mapping) else None
         runner = Runner(self._sandboxes[root])
         if self._verified != loaded.manifest.hashes:
             loaded.verify(runner)

@@ -6,7 +6,7 @@ from datetime import date, datetime
 import polars as pl
 import pytest
 
-from doctoragents_local.data import folder as folders
+from doctoragents_local.data import queries
 from doctoragents_local.data.config import Config, load_config
 from doctoragents_local.data.store import Store
 from doctoragents_local.errors import InputError
@@ -159,8 +159,8 @@ def test_a_query_joins_files_and_keeps_text(study):
 def test_a_query_runs_again_only_when_one_of_its_files_changes(study, monkeypatch):
     store = Store(study.folder)
     store.save(joined(study).extract(store=store))
-    ran, run = [], folders.run_query
-    monkeypatch.setattr(folders, "run_query", lambda *given: ran.append(1) or run(*given))
+    ran, run = [], queries.run_query
+    monkeypatch.setattr(queries, "run_query", lambda *given: ran.append(1) or run(*given))
     study.extract(store=store)
     assert not ran
     os.utime(study.folder / "stays.csv", (0, 0))
@@ -227,3 +227,11 @@ def test_a_static_value_does_not_depend_on_other_subjects(study, others, undated
     visits = f"subject_id,seen,sex,das28\n{undated}a,2020-01-01,,1\n{others}"
     samples = registry(study, INDEX, visits=visits).samples(labelled=False)
     assert samples.static.filter(samples.cohort["subject"] == "a")["sex"].item() == sex
+
+
+@pytest.mark.parametrize("empty", ["\n", ",\n", " , \n\n"])
+@pytest.mark.parametrize("more", ["", "fill_subject = true"])
+def test_a_query_does_not_make_patients_of_empty_rows(study, empty, more):
+    keys = f"query = \"SELECT *, '2024-03-20' AS prediction_time FROM data\"\n{more}"
+    study.write(cohort=f"subject_id,label\na,1\n{empty}b,0\n{empty}", keys=keys)
+    assert study.in_file_order("subject", labelled=False) == ["a", "b"]

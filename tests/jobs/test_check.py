@@ -273,3 +273,20 @@ def test_what_cannot_be_meant_is_refused(study, more, message):
         file.write(f"\n{more}\n")
     with pytest.raises(InputError, match=message):
         Study.open(study).check()
+
+
+def test_a_static_column_that_is_blank_is_named(study):
+    edit_table(study / "cohort.csv", lambda table: table.with_columns(age=None))
+    assert "blank in every development sample: age." in " ".join(Study.open(study).check().warnings)
+
+
+def test_matching_gives_no_risks_until_the_population_is_known(study):
+    edit_file(study / "dal.toml", "[task]\n", '[task]\nhorizon = "100h"\n')
+    edit_table(study / "cohort.csv", lambda table: table.with_columns(died=pl.when(CASE).then(60)))
+    keys = 'outcome = { time = "died", complete = true }\nmatch = { controls = 1 }\n'
+    edit_file(study / "dal.toml", "[cohort]\n", f"[cohort]\n{keys}")
+    for job in (Study.check, lambda opened: opened.optimize(backend="none")):
+        with pytest.raises(InputError, match="prevalence = "):
+            job(Study.open(study))
+    edit_file(study / "dal.toml", "[task]\n", "[task]\nprevalence = 0.01\n")
+    assert Study.open(study).check().counts.labelled > 300

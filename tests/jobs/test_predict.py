@@ -1,10 +1,11 @@
 import io
 import shutil
 
+import pandas as pd
 import polars as pl
 import pytest
 
-from doctoragents_local import DalError, DataWarning, Study
+from doctoragents_local import DalError, DataWarning, InputError, Study
 from tests.support import dal, dal_json, edit_file, edit_table, snapshot, write_study
 
 
@@ -69,3 +70,14 @@ def test_no_release(released):
     assert "no release 9" in dal(released, "predict", "--release", 9, code=2).stderr
     shutil.rmtree(released / "releases")
     assert "dal optimize" in dal(released, "predict", code=2).stderr
+
+
+def test_pandas_frames_predict_as_the_files_do_and_other_things_get_one_message(released):
+    frames = {name: pd.read_csv(released / name) for name in ("cohort.csv", "events.csv")}
+    with Study.open(released) as study:
+        assert study.predict(frames)["prediction"].to_list() == study.predict()["prediction"].to_list()
+        for wrong in ([1, 2], pd.DataFrame({"age": [1, "old"]})):
+            with pytest.raises(InputError, match=r"(?s)cohort\.csv: .*pandas DataFrame"):
+                study.predict({"cohort.csv": wrong})
+        with pytest.raises(InputError, match="nowhere is not a folder"):
+            study.predict(released / "nowhere")

@@ -51,3 +51,11 @@ def test_the_weights_in_the_manifest_cannot_change_unseen(registry):
     edit_file(path, str(json.loads(path.read_text())["ensemble"]["weights"]["linear"]), "0.5")
     with pytest.raises(DalError, match=r"manifest\.json has changed"):
         Study.open(registry.folder).predict()
+
+
+def test_going_back_to_a_release_that_knew_a_forgotten_subject_says_so(registry):
+    study = Study.open(registry.folder)
+    assert study.use(1) == []
+    study.forget("P0007")
+    assert study.use(registry.retrain().refit.release) == []
+    assert "since been forgotten" in dal(registry.folder, "releases", "use", 1).stderr

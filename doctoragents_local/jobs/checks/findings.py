@@ -7,7 +7,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from doctoragents_local.data.config import Config, load_config
-from doctoragents_local.data.profile import Profile, build_profile
+from doctoragents_local.data.names import listed
+from doctoragents_local.data.profile import Profile
 from doctoragents_local.data.store import Store
 from doctoragents_local.data.tables import Tally
 from doctoragents_local.data.variables import Variable
@@ -67,9 +68,8 @@ def check(folder: Path) -> Findings:
 
 def examine(inputs: Inputs) -> Findings:
     config, samples, outcome = inputs.extract.config, inputs.samples, inputs.outcome
-    development = samples.take(inputs.split.development)
-    profile = build_profile(development)
-    leaks = find_leaks(profile, development, outcome, config.variables.allow)
+    profile = inputs.profile
+    leaks = find_leaks(profile, inputs.development, outcome, config.variables.allow)
     target, parameters = outcome.target(samples.cohort), count_parameters(profile)
     needed, r2 = outcome.needed(target, parameters)
     size = SampleSize(
@@ -110,9 +110,9 @@ def count_parameters(profile: Profile) -> int:
 
 def _about_leaks(leaks: list[Leak]) -> Iterable[str]:
     if allowed := [leak.variable for leak in leaks if leak.allowed and leak.likely]:
-        yield f"Allowed in dal.toml, though it looks like a leak: {_listed(allowed)}."
+        yield f"Allowed in dal.toml, though it looks like a leak: {listed(allowed)}."
     if doubtful := [leak.variable for leak in leaks if not leak.allowed and not leak.likely]:
-        yield f"Either a very strong predictor or a leak; too few subjects to tell: {_listed(doubtful)}."
+        yield f"Either a very strong predictor or a leak; too few subjects to tell: {listed(doubtful)}."
 
 
 def _about_data(size: SampleSize, profile: Profile) -> Iterable[str]:
@@ -122,10 +122,12 @@ def _about_data(size: SampleSize, profile: Profile) -> Iterable[str]:
             f"Riley's criteria ask for {size.needed:,} subjects for {parameters} at an "
             f"assumed R² of {size.r2:.3f}, and there are {size.subjects:,}. Expect an unstable model."
         )
+    if blank := [each.name for each in profile.variables if not each.coverage]:
+        yield f"These static columns are blank in every development sample: {listed(blank)}."
     if odd := sorted((v for v in profile.variables if v.implausible), key=lambda v: -v.implausible):
         yield (
             f"{sum(each.implausible for each in odd):,} values of development subjects are implausible or "
-            f"stand for unknown, and are ignored: {_listed([each.name for each in odd])}."
+            f"stand for unknown, and are ignored: {listed([each.name for each in odd])}."
         )
 
 
@@ -133,24 +135,17 @@ def about_timing(config: Config, profile: Profile) -> Iterable[str]:
     if static := [each.name for each in profile.variables if each.static]:
         yield (
             "Static columns have no date, so dal cannot verify that they were known at the prediction "
-            f"time: {_listed(static, most=20)}."
+            f"time: {listed(static, most=20)}."
         )
     if tables := [table.path for table in config.events if not table.available]:
         yield (
             "Without  available, events are taken to be known the moment they happened, which dal cannot "
-            f"verify: {_listed(list(dict.fromkeys(tables)), most=20)}."
+            f"verify: {listed(list(dict.fromkeys(tables)), most=20)}."
         )
 
 
 def _about_design(config: Config, unread: int) -> Iterable[str]:
-    if config.cohort.match and config.task.prevalence is None:
-        yield "Matching sets the share of cases, so risks will be too high. Add  prevalence  to [task]."
     if model := config.trajectory.extracted:
         yield f"This model needs an LLM: {model} reads each record, also at prediction."
     if unread:
         yield f"{unread:,} samples lack extracted events: the LLM failed on them, or has yet to read them."
-
-
-def _listed(names: list[str], most: int = 8) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return ", ".join(name[:60] for name in names[:most]) + more

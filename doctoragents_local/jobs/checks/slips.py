@@ -15,6 +15,11 @@ from doctoragents_local.errors import InputError
 def find_slips(extract: Extract, profile: Profile) -> list[str]:
     """Warnings. What cannot be meant is an error."""
     config = extract.config
+    if config.cohort.match and config.task.prevalence is None:
+        raise InputError(
+            "dal.toml, cohort match: matching sets the share of cases, so every risk would be too high.\n"
+            "Add the outcome's share in your population to [task], such as  prevalence = 0.004"
+        )
     seen = {each.name for each in profile.variables if each.coverage}
     for name in set(config.variables.require) - seen:
         raise InputError(

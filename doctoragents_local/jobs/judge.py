@@ -8,8 +8,7 @@ from typing import Any
 from doctoragents_local.agents.judge import HIGH_QUALITY, Candidate, grade
 from doctoragents_local.data.config import Config, Task, load_config
 from doctoragents_local.errors import InputError
-from doctoragents_local.jobs.opening import open_llm
-from doctoragents_local.jobs.settings import Settings
+from doctoragents_local.llm.connect import open_llm
 from doctoragents_local.llm.presets import preset_by_name
 from doctoragents_local.llm.protocol import LLM, LLMError
 from doctoragents_local.report.evidence import Feature, Grade, Judgement
@@ -18,10 +17,9 @@ from doctoragents_local.report.evidence import Feature, Grade, Judgement
 def judge_llm(folder: Path, frozen: Config, given: dict[str, Any]) -> "closing[LLM]":
     """The one that the options name, or else the study's."""
     config = load_config(folder) if (folder / "dal.toml").exists() else frozen
-    settings = Settings.of(config, folder, given)
-    if settings.backend == "none":
+    if given.get("backend", config.llm.backend) == "none":
         raise InputError("The judge is an LLM. Add  --backend vllm  or  --backend transformers")
-    return closing(open_llm(settings, config, folder))
+    return closing(open_llm(config.llm, folder, **given))
 
 
 def judged(llm: LLM, task: Task, features: Sequence[Feature], authors: Collection[str]) -> Judgement:

@@ -144,9 +144,3 @@ def open_run(job: JobName, folder: Path, options: dict[str, Any]) -> Iterator[tu
             raise LLMError(
                 f"{error}\nThere is no result yet. Finished steps are saved: go on with  dal {job} --resume"
             ) from None
-
-
-def open_llm(settings: Settings, config: Any, folder: Path) -> LLM:
-    from doctoragents_local.llm.connect import open_llm
-
-    return open_llm(config.llm, folder, **settings.model_dump(include={"backend", "model", "url"}))

@@ -119,7 +119,7 @@ class Searcher:
         if name != "main":
             profile = build_profile(samples)
         else:  # a pipeline is written in its profile's names and units, so the two stay together
-            profile = live.recipe.profile if live else self.run.inputs.profile
+            profile = self._inherited(live) if live else self.run.inputs.profile
         state = state or State(pipeline=self._start(profile))
         limited = Runner(self.runner.sandbox, settings.code_seconds)
         harness = Harness(limited, self.outcome, profile, samples, settings.seed, searching=self.steps > 0)
@@ -184,11 +184,26 @@ class Searcher:
             return min(self.run.settings.folds, self.runner.sandbox.workers)
         return min(self.run.settings.folds, 5) if self.llm.backend == "vllm" else 1
 
+    def _inherited(self, live: Live) -> Profile:
+        """Less what nobody has any more and no feature reads: a name can be a forgotten subject's words."""
+        profile, source = live.recipe.profile, live.recipe.pipeline.features
+        codes = set(self.run.inputs.samples.events["code"].unique())
+        kept = (
+            each
+            for each in profile.variables
+            if each.static
+            or (each.code or each.name) in codes
+            or each.name in source
+            or repr(each.name) in source
+        )
+        return profile.model_copy(update={"variables": tuple(kept)})
+
     def _kept(self, live: Live, name: str, state: State, samples: Samples, rest: Samples) -> Recipe | None:
         """A refit keeps the ensemble's weights, until the cohort has grown enough to fit them better."""
         if name == "main":
-            grown = samples.cohort.height >= GROWTH * live.manifest.origin.weighed
-            return None if grown else replace(live.recipe, outcome=self.outcome)
+            if samples.cohort.height >= GROWTH * live.manifest.origin.weighed:
+                return None
+            return replace(live.recipe, outcome=self.outcome, profile=self._inherited(live))
         if not state.ensemble or samples.cohort.height >= GROWTH * state.weighed:
             return None
         profile = build_profile(samples)

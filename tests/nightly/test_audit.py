@@ -101,3 +101,16 @@ def test_a_forgotten_subject_is_in_no_byte_of_the_study_and_never_comes_back(reg
     assert opened.check().tables["cohort.csv"].left_out == {"forgotten": 1}
     assert len(opened.history().steps) == 3
     assert not opened.audit().problems
+
+
+def test_a_code_that_only_a_forgotten_subject_had_is_in_no_later_release(study):
+    with (study / "events.csv").open("a") as events:
+        events.writelines(f"P000{at},1,son Zebedee{at},1\n" for at in range(5))
+    with Study.open(study) as opened:
+        first = opened.optimize(backend="none", steps=0).path
+        assert b"Zebedee" in (first / "profile.json").read_bytes()
+        for at in range(5):
+            opened.forget(f"P000{at}")
+        assert opened.retrain().status == "live"
+    shutil.rmtree(first)
+    assert [path.name for path, content in snapshot(study).items() if b"Zebedee" in content] == ["events.csv"]

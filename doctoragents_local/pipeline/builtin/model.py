@@ -58,7 +58,8 @@ class _Scores(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         columns = X[self.columns_].to_numpy().T
-        known, scores = ~np.isnan(columns), np.zeros((len(columns) + len(self.gaps_), len(X)))
+        known: np.ndarray = ~np.isnan(columns)
+        scores = np.zeros((len(columns) + len(self.gaps_), len(X)))
         for column, rows, curve, score in zip(columns, known, self.curves_, scores, strict=False):
             score[rows] = np.interp(column[rows], *curve)
         scores[len(columns) :] = ~known[self.gaps_]

@@ -303,3 +303,14 @@ def test_standards_are_sent_to_their_recipes(tmp_path, name, text):
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=r"formats\.md"):
         Study.init([name], tmp_path)
+
+
+@pytest.mark.parametrize("span", ["dtime", "stime", "obs_time"])
+def test_a_column_that_may_be_follow_up_is_asked_about_and_stands_apart(tmp_path, span):
+    table = registry(variables=1, visits=1).select("Patient ID", "Age", "marker 0", death="Seropositive")
+    draft, _ = drafted(tmp_path, cohort=table.with_columns((pl.col("Age") * 9).alias(span)))
+    assert any(span in guess and "survival" in guess for guess in draft.guesses)
+    text = draft.path.read_text()
+    assert f'  # "{span}",\n' in text
+    edit_file(draft.path, "# index = ", "index = ")
+    assert load_config(tmp_path).cohort.index.offset == "90d"

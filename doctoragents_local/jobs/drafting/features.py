@@ -13,6 +13,7 @@ SURE = ""
 UNDATED = "These have no date. Turn on those that are known at the prediction time:"
 ONE_WAY = "These only ever change one way, as an outcome does. Turn on those that are not one:"
 AHEAD = "These may look ahead from their row, as a label does. Turn on those that do not:"
+SPANS = "These may be lengths of follow-up, which give the outcome away. Turn on those that are not:"
 PROSE = "Free text, which may name people or be written later:"
 
 
@@ -28,10 +29,11 @@ def _barred(table: Keyed, name: str) -> str | None:
 
 def write_static(page: Page, table: Keyed, names: list[str]) -> bool:
     """Returns whether any is turned on."""
-    groups = _write(
-        page, "static", table, names, lambda name: SURE if means(name, n.DEMOGRAPHIC) else UNDATED
-    )
-    return SURE in groups
+
+    def doubt(name: str) -> str:
+        return SURE if means(name, n.DEMOGRAPHIC) else SPANS if means(name, n.SPAN) else UNDATED
+
+    return SURE in _write(page, "static", table, names, doubt)
 
 
 def write_columns(page: Page, table: Keyed, names: list[str], time: str) -> bool:
@@ -64,6 +66,6 @@ def _write(page: Page, key: str, table: Keyed, names: list[str], doubt: Callable
     if groups := set(offered):
         page.names(key, offered.pop(SURE, []), offered)
     if off := sum(map(len, offered.values())):
-        page.guesses.append(f"In  {key}  of {table.sheet.source.path}, {off} are commented out.")
+        page.guesses.append(f"In  {key}  of {table.sheet.source.path}, {off} column(s) are commented out.")
     page.left_out(barred)
     return groups

@@ -94,6 +94,11 @@ def _write_outcome(page: Page, task: Page, table: Keyed, label: str) -> None:
             "With the time to the event or censoring, dal check measures the bias from blank labels:"
         )
         page.key("followup", followups[0], on=False)
+    elif kind == "binary" and _is_open_ended(label) and (spans := named(sheet.numbers, n.SPAN)):
+        page.guess(
+            f"If patients were followed for different times, as {listed(sorted(spans)[:3])} may say, set  "
+            'followup  here, and  outcome = "survival"  with a  horizon  in [task].'
+        )
     elif kind == "multiclass" and label in sheet.numbers:
         task.guess('The label has a few numbers, taken as classes. For a quantity, write "regression".')
     task.key("outcome", kind)

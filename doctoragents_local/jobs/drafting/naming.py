@@ -34,7 +34,7 @@ LABEL = _words("^(?:label|target|y|(?:boolean|integer|float|categorical) value)$
 OUTCOME = _words(
     r"\w*label|\w*outcome|target|endpoint|\w*death\w*|died|dead|deceased|mortality|expired?|surviv\w*|"
     r"alive|event|^(?:(?:vital|final|patient|os|pfs|dfs|rfs) )?status|censor\w*|readmi\w+|"
-    r"relapse\w*|recurr\w+|progress\w+|"
+    r"relapse\w*|recur\w*|progress\w+|"
     r"respon(?:se|ders?|ded)|remission|flare\w*|complications?|^class$|"
     r"(?:within|at|after|by) \d+ ?(?:d|days?|w|weeks?|m|mo|months?|y|yrs?|years?)"
 )
@@ -56,6 +56,7 @@ FOLLOWUP = _words(
     r"follow\w*|fu(?:p|time)?|tte|(?:time|days|months|years) to|^time$|"
     r"(?:surv\w*|os|pfs|dfs|rfs) (?:time|days|months|years)"
 )
+SPAN = _words(r"\w*time")  # of a number: follow-up, or a test such as the prothrombin time
 AHEAD = _words(r"\d+|next|future|within")
 LAST_SEEN = _words(r"last|censor\w*|exit|end")
 PREDICTION = _words(r"predict\w*|index|landmark")

@@ -35,6 +35,7 @@ def write_time(
     if not (dated or visit or tail.lines):
         page.comment("There are no dated events, so the prediction time is only a placeholder.")
         page.key("query", AT_ZERO)
+        _offer_landmark(page)
         if followup := next(
             (name for name in named(table.columns, n.FOLLOWUP) if name in table.sheet.numbers), None
         ):
@@ -48,7 +49,13 @@ def write_time(
     if not table.sheet.dates:
         page.comment("Or, where times are numbers, give everyone the same:")
         page.key("query", AT_ZERO, on=False)
+        _offer_landmark(page)
     return None
+
+
+def _offer_landmark(page: Page) -> None:
+    page.comment("To predict later, keep the 0 and set an offset, which leaves out whoever was gone by then:")
+    page.lines.append('# index = { offset = "90d" }')
 
 
 def _write_index(tail: Page, table: Keyed, time: str, visit: str, label: str | None) -> None:

@@ -7,19 +7,32 @@ from typing import Any
 
 import click
 
-from doctoragents_local.cli import audit, host, nightly, report, trajectory
+from doctoragents_local.cli.audit import audit, forget
 from doctoragents_local.cli.check import check
 from doctoragents_local.cli.common import json_option
 from doctoragents_local.cli.history import history
+from doctoragents_local.cli.host import bundle, doctor, node, serve
 from doctoragents_local.cli.init import init
 from doctoragents_local.cli.models import models
+from doctoragents_local.cli.nightly import releases, retrain
 from doctoragents_local.cli.optimize import demo, optimize
 from doctoragents_local.cli.predict import predict
+from doctoragents_local.cli.report import report
+from doctoragents_local.cli.trajectory import trajectory
 from doctoragents_local.cli.validate import evaluate, validate
 from doctoragents_local.errors import DalError
 
+_COMMANDS = (
+    *(demo, init, check, optimize, history, report, predict, validate, evaluate, retrain, releases),
+    *(trajectory, audit, forget, models, serve, doctor, bundle, node),
+)
+
 
 class _Dal(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order of use."""
+        return list(self.commands)
+
     def invoke(self, ctx: click.Context) -> Any:
         """An expected error is one message, never a traceback."""
         try:
@@ -32,7 +45,7 @@ class _Dal(click.Group):
             raise failure from None
 
 
-@click.group(cls=_Dal, commands=[demo, init, check, optimize, predict, validate, evaluate, history, models])
+@click.group(cls=_Dal, commands=_COMMANDS)
 @click.option(
     "-C", "folder", type=Path, default=".", metavar="STUDY", help="The study's folder; by default this one."
 )
@@ -45,8 +58,3 @@ def main(ctx: click.Context, folder: Path) -> None:
     # Or matplotlib would scan the host's fonts, and keep a list of them outside the study.
     os.environ.setdefault("MPLCONFIGDIR", ctx.with_resource(tempfile.TemporaryDirectory()))
     os.environ.setdefault("MPL_IGNORE_SYSTEM_FONTS", "1")
-
-
-for _module in (audit, host, nightly, report, trajectory):
-    for _command in _module.COMMANDS:
-        main.add_command(_command)

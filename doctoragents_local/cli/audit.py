@@ -43,7 +43,7 @@ def audit(last: int, expect: str | None) -> None:
 @click.argument("subject")
 @json_option
 def forget(subject: str) -> None:
-    """Erase a subject from the study, and keep them out of later loads."""
+    """Erase a subject, and keep them out of later loads."""
     found = open_study().forget(subject)
     lines = [
         f"Erased {sum(found.rows.values()):,} rows. Later loads leave this subject out.",
@@ -54,6 +54,3 @@ def forget(subject: str) -> None:
         retrain = "Run  dal retrain  for a live release without them. " * found.live
         lines.append(f"{retrain}Delete the folders of those that you may not keep.")
     show(found.model_dump(mode="json"), "\n".join(lines))
-
-
-COMMANDS: list[click.Command] = [audit, forget]

@@ -41,7 +41,7 @@ def _described(found: Findings) -> str:
         *(f"  {what}: {round(value, 4):,.10g}" for what, value in found.labels.items()),
         "\nSample size",
         f"  {size.subjects:,} subjects. Riley's criteria ask for {size.needed:,}, assuming "
-        f"{size.parameters:,} parameters and an R² of {size.r2:.3f}",
+        f"{size.parameters:,} parameter(s) and an R² of {size.r2:.3f}",
         f"\n{len(found.variables):,} variables, in {counts.development:,} development samples",
         *_table(found.variables[:SHOWN]),
         *(["  --json lists the rest"] if len(found.variables) > SHOWN else []),

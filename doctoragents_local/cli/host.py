@@ -24,7 +24,10 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Print the command
 @click.option("--tiktoken", type=Path, metavar="FILE", help="o200k_base.tiktoken, for gpt-oss on older vLLM.")
 @json_option
 def bundle(folder: Path, **options: Any) -> None:
-    """Pack dal, its libraries and weights for a machine without a network. This needs the internet."""
+    """Pack dal for a machine without a network.
+
+    The bundle holds its libraries and any weights. Making it needs the internet.
+    """
     from doctoragents_local.jobs.host.bundle import bundle
 
     made = bundle(folder, progress=partial(click.echo, err=True), **options)
@@ -63,7 +66,7 @@ def serve(folder: Path, /, dry_run: bool, **options: Any) -> None:
 @dry_run_option
 @json_option
 def node(address: str, head: bool, cores: int | None, dry_run: bool) -> None:
-    """Run one node of a Ray cluster, with a token and without telemetry."""
+    """Run one node of a Ray cluster. It has a token, and no telemetry."""
     from doctoragents_local.jobs.host.node import node
 
     _launch(node(address, head=head, cores=cores), dry_run)
@@ -76,7 +79,7 @@ def node(address: str, head: bool, cores: int | None, dry_run: bool) -> None:
 @json_option
 @click.pass_obj
 def doctor(folder: Path, /, **options: Any) -> None:
-    """Check the sandbox, GPU, weights, server, schemas, file modes and cluster."""
+    """Check this machine. That is its sandbox, GPU, weights, server, file modes and cluster."""
     from doctoragents_local.jobs.host.doctor import doctor
 
     found = doctor(folder, **options)
@@ -93,6 +96,3 @@ def _launch(launch: "Launch", dry_run: bool) -> None:
     show(asdict(launch), str(launch) if dry_run else f"Starting at {launch.address}. Ctrl-C stops it.")
     if not dry_run:
         launch.become()
-
-
-COMMANDS: list[click.Command] = [bundle, serve, node, doctor]

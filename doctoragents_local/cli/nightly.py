@@ -102,6 +102,3 @@ def use(number: int) -> None:
     for warning in open_study().use(number):
         warn(warning)
     show({"live": number}, f"Release {number} is live.")
-
-
-COMMANDS: list[click.Command] = [retrain, releases]

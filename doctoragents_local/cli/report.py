@@ -8,7 +8,7 @@ from doctoragents_local.cli.common import json_option, open_study, show, warn
 
 
 @click.command()
-@click.option("--release", type=int, help="[default: the live one]")
+@click.option("--release", type=int, help="The release to report on.  [default: the live one]")
 @click.option(
     "--refits", type=int, help="For the instability of predictions; 0 for none.  [default: 4 to 30, by size]"
 )
@@ -20,7 +20,7 @@ from doctoragents_local.cli.common import json_option, open_study, show, warn
 @click.option("--url", help="The judge's vLLM server.")
 @json_option
 def report(**options: Any) -> None:
-    """Write a release's report.html again, with refits and later validations."""
+    """Complete a release's report. It adds refits and later validations to report.html."""
     from doctoragents_local.cli.display import display
 
     with display() as progress:
@@ -33,6 +33,3 @@ def report(**options: Any) -> None:
             f"{result.judge.model} grades {result.judge.share:.0%} of the leading features as high quality."
         )
     show(result.model_dump(mode="json"), "\n".join(lines))
-
-
-COMMANDS: list[click.Command] = [report]

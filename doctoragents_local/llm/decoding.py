@@ -60,8 +60,9 @@ class Draft:
             token = int(logits.argmax())
         if token in self._digit_tokens:
             self.digits = tuple(torch.softmax(digits, dim=0).tolist())
+        else:  # a number in the rationale must not count against that score
+            self._chosen.add(token)
         before = len(self.tokens)
-        self._chosen.add(token)
         self._take([token])
         self._take_forced()
         return self.tokens[before:]

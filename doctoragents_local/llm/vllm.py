@@ -41,12 +41,9 @@ class _Served(BaseModel):
     def answers_to(self, model: str) -> bool:
         if wanted := preset_by_name(model):
             return wanted == self.preset()
-        model = unmarked(model)
-        return unmarked(self.id) == model or self.root in (
-            model,
-            str(Path(model).resolve()),
-            str(Path(model).absolute()),
-        )
+        model = unmarked(model)  # a release checks the fingerprint itself
+        folders = (model, str(Path(model).absolute()), str(Path(model).resolve()))
+        return unmarked(self.id) == model or self.root in folders
 
 
 class _Models(BaseModel):
@@ -189,12 +186,15 @@ class VLLM:
             "max_tokens": request.max_tokens + self.preset.reasoning_tokens,
             "temperature": request.temperature,
             "seed": request.seed % 2**62,
-            "repetition_penalty": self.preset.repetition_penalty,
+            # vLLM's own would count the prompt, and so steer a reply from its digits, names and quotes.
+            "repetition_penalty": 1.0,
             # Only the server's own flags can forbid whitespace. This ends a reply that drowns in it.
             "repetition_detection": {"max_pattern_size": 4, "min_count": 24},
         }
         if request.ends_in_digit:
             body |= {"logprobs": True, "top_logprobs": 20}  # the most that vLLM gives by default
+        else:  # This counts the reply alone. It subtracts, where the preset's divides logits of about 10.
+            body["presence_penalty"] = 10 * (self.preset.repetition_penalty - 1)
         if self.preset.reasoning_effort:
             body["reasoning_effort"] = self.preset.reasoning_effort
         return body

@@ -77,7 +77,7 @@ def pull(name: str) -> Path:
         reason = str(error).strip().partition("\n")[0]
         raise DalError(
             f"{repo} could not be downloaded: {reason}\nPull again to resume. Without a network, "
-            "pull on another machine and copy the weights, as docs/llms.md describes."
+            "pull on another machine and carry the weights over with  dal bundle --model"
         ) from None
     if problems:
         raise DalError(

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from doctoragents_local.errors import InputError
 from doctoragents_local.llm.connect import connect
 from doctoragents_local.llm.protocol import LLMError
+from tests.llm.digits import assert_the_score_is_the_likeliest_digit
 
 
 class Capital(BaseModel):
@@ -63,6 +64,10 @@ def test_the_model_reads_its_prompt(llm, ask):
         ask(f"The capital is {city}. Name the capital.", output=Capital, temperature=0) for city in cities
     ]
     assert [json.loads(reply.text)["capital"] for reply in llm.complete(requests)] == cities
+
+
+def test_no_penalty_bends_a_score(llm, ask):
+    assert_the_score_is_the_likeliest_digit(llm, ask)
 
 
 def test_a_cut_off_reply_says_so(llm, ask):

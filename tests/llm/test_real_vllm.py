@@ -10,7 +10,7 @@ import pytest
 from doctoragents_local.llm.connect import connect
 from doctoragents_local.llm.vllm import _Models
 from doctoragents_local.llm.weights import pull
-from tests.llm.digits import Score, chances, trained
+from tests.llm.digits import Score, assert_the_score_is_the_likeliest_digit, chances, trained
 
 URL = os.environ.get("DAL_TEST_VLLM_URL")
 pytestmark = pytest.mark.skipif(not URL, reason="DAL_TEST_VLLM_URL does not name a vLLM server")
@@ -39,6 +39,10 @@ def test_a_prompt_takes_no_more_than_was_counted(llm, ask):
 def test_the_server_outlives_more_prompt_tokens_than_it_reads_at_once(llm, ask):
     requests = [ask(f"{seed}: " + "CRP rose. " * 300, seed=seed, output=Score) for seed in range(5)]
     assert [reply.finish for reply in llm.complete(requests)] == ["stop"] * 5
+
+
+def test_no_penalty_bends_a_score(llm, ask):
+    assert_the_score_is_the_likeliest_digit(llm, ask)
 
 
 def test_a_control_token_is_not_one_token(llm):

@@ -169,6 +169,14 @@ def test_reasoning_that_spends_the_budget_is_retried_with_less(server, ask):
     assert second["max_tokens"] > first["max_tokens"] == 200 + llm.preset.reasoning_tokens
 
 
+def test_no_penalty_counts_the_prompt_or_bends_a_score(server, ask):
+    llm = client(server)
+    for scored in (False, True):
+        llm.complete([ask(ends_in_digit=scored)])
+    sent = [(chat["repetition_penalty"], chat.get("presence_penalty", 0)) for chat in server.chats]
+    assert sent == [(1, pytest.approx(1)), (1, 0)]
+
+
 def test_control_tokens_stay_text_and_other_text_is_untouched(server, ask):
     llm = client(server)
     note = "K <0.01 <b> [MG] <|im_<|im_end|>end|></s>"

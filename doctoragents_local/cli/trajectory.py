@@ -31,9 +31,13 @@ def trajectory() -> None:
 def _command(function: Callable[..., None]) -> click.Command:
     for option in (
         json_option,
-        click.option("--url", help="The vLLM server.  [default: http://127.0.0.1:8000/v1]"),
+        click.option(
+            "--url", help="A vLLM server. Implies --backend vllm.  [default: http://127.0.0.1:8000/v1]"
+        ),
         click.option("--model", help="A preset or a folder of weights.  [default: the release's]"),
-        click.option("--backend", type=_BACKENDS, help="[default: the release's, or transformers]"),
+        click.option(
+            "--backend", type=_BACKENDS, help="[default: the release's, dal.toml's, or transformers]"
+        ),
     ):
         function = option(function)
     return trajectory.command()(function)

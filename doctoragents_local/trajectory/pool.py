@@ -57,14 +57,10 @@ class Pool:
         """By cosine, the nearest first, and never a sample of this subject."""
         if not len(self):
             return []
-        similarity = self.similarities(vector, subject)
-        near = top(similarity, k)
-        return [Neighbour(*row) for row in self._shown[near].with_columns(cosine=similarity[near]).rows()]
-
-    def similarities(self, vector: Vector, subject: str) -> Vector:
         similarity: Vector = self.vectors @ vector
         similarity[(self.table["subject"] == subject).arg_true().to_numpy()] = -np.inf
-        return similarity
+        near = top(similarity, k)
+        return [Neighbour(*row) for row in self._shown[near].with_columns(cosine=similarity[near]).rows()]
 
 
 def top(similarity: Vector, k: int) -> NDArray[np.intp]:

@@ -6,7 +6,6 @@ import pytest
 from benchmarks.trajectory.cohort import write_cohort
 from benchmarks.trajectory.scripted import Hashed
 from doctoragents_local import Study
-from doctoragents_local.llm.weights import pull
 from tests.trajectory.support import SETTINGS, Spy
 
 
@@ -26,9 +25,3 @@ def _learned(tmp_path_factory):
 def learned(_learned, tmp_path):
     """The synthetic cohort with a pool and a release."""
     return Path(shutil.copytree(_learned, tmp_path / "learned", symlinks=True))
-
-
-@pytest.fixture(scope="session")
-def small_embedder():
-    pull("all-minilm-l6-v2")
-    return "all-minilm-l6-v2"

@@ -1,7 +1,11 @@
+import json
 from dataclasses import replace
+
+from click.testing import CliRunner
 
 from benchmarks.trajectory.scripted import Hashed, Scripted
 from doctoragents_local import Study
+from doctoragents_local.cli import main
 from tests.support import sql
 
 SETTINGS = "[trajectory]\nchunk_tokens = 250\nruns = 2\nneighbours = [3, 5]\n"
@@ -31,6 +35,13 @@ class Spy(Scripted):
 def run(folder, job, *args, llm=None, **options):
     method = getattr(Study.open(folder).trajectory, job)
     return method(*args, **{"llm": llm or Spy(), "encoder": Hashed()} | options)
+
+
+def cli(folder, *args, codes=(0,)):
+    """`dal trajectory`, in this process, which has paid for the imports. Gives its JSON or its error."""
+    done = CliRunner().invoke(main, ["-C", str(folder), "trajectory", *map(str, args), "--json"])
+    assert done.exit_code in codes, done.output
+    return done.stderr if done.exit_code == 2 else json.loads(done.stdout)
 
 
 def subjects(folder, table, where="true"):

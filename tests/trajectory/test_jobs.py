@@ -15,8 +15,8 @@ from doctoragents_local.jobs.trajectory.nightly import grow_pool
 from doctoragents_local.jobs.trajectory.roles import ROLES, read_roles
 from doctoragents_local.llm.protocol import LLMError
 from doctoragents_local.trajectory.releases import Model, Shelf
-from tests.support import dal, dal_json, edit_file, edit_table, snapshot, sql
-from tests.trajectory.support import SETTINGS, Spy, append, run, subjects
+from tests.support import edit_file, edit_table, snapshot, sql
+from tests.trajectory.support import SETTINGS, Spy, append, cli, run, subjects
 
 ODD = "Seen with Mrs Quillwort, who keeps bees and has driven a long way to be here today."
 
@@ -345,14 +345,15 @@ def test_forgetting_reaches_files_that_the_database_does_not_know(learned):
     assert (adapter / "retired").exists()
 
 
-def test_through_the_command_line_and_a_server(lung, small_embedder):
+def test_through_the_command_line_and_a_server(lung, monkeypatch):
+    for module in ("learn", "session"):
+        monkeypatch.setattr(f"doctoragents_local.jobs.trajectory.{module}.open_embedder", Hashed)
     with serving() as server:
-        append(lung / "dal.toml", f'embedder = "{small_embedder}"\n')
         assert grow_pool(lung) is None
-        assert "dal trajectory learn" in dal(lung, "trajectory", "evaluate", code=2).stderr
-        assert dal_json(lung, "trajectory", "learn", "--url", server.url)["pool"] == 30
+        assert "dal trajectory learn" in cli(lung, "evaluate", codes=(2,))
+        assert cli(lung, "learn", "--url", server.url)["pool"] == 30
         data = write_cohort(lung.parent / "new", 3, seed=1)
-        dal(lung, "trajectory", "predict", "--data", data, "-o", lung / "out.csv")
+        cli(lung, "predict", "--data", data, "-o", lung / "out.csv")
         table = pl.read_csv(lung / "out.csv")
         assert table.columns == [
             "subject_id",

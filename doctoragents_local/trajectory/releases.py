@@ -195,8 +195,10 @@ class Shelf:
 
     def tuned_on(self, tuning: Tuning) -> set[str]:
         """Nobody, if one of them was forgotten or the database was lost: they join no new release."""
-        folder = self.adapter_path("manager", tuning.number)
-        return set() if (folder / RETIRED).exists() else self.users(folder)
+        return set() if self.retired(tuning) else self.users(self.adapter_path("manager", tuning.number))
+
+    def retired(self, tuning: Tuning) -> bool:
+        return (self.adapter_path("manager", tuning.number) / RETIRED).exists()
 
     def adapter_path(self, agent: Agent, number: int) -> Path:
         return self._adapters[agent].path(number)

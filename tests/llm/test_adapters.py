@@ -2,6 +2,7 @@
 
 import math
 import os
+import shutil
 import subprocess
 import sys
 
@@ -74,6 +75,17 @@ def test_a_servers_distribution_is_that_of_the_last_digit(serve, ask):
     scored, plain = connect("vllm", None, server.url).complete([ask(ends_in_digit=True), ask()])
     assert scored.digits == pytest.approx([0, 0, 1 / 3, 0, 0, 0, 0, 2 / 3, 0, 0])
     assert plain.digits is None
+
+
+def test_a_folder_is_found_by_its_name_which_changes_with_its_weights(tiny, tmp_path):
+    folder = shutil.copytree(tiny, tmp_path / "weights")
+    for opened in (open_embedder, lambda name: connect("transformers", name, None)):
+        name = opened(str(folder)).name
+        assert opened(name).name == name
+        content = (folder / "model.safetensors").read_bytes()
+        (folder / "model.safetensors").write_bytes(content[:-400] + content[-800:-400])
+        assert opened(name).name != name
+        (folder / "model.safetensors").write_bytes(content)
 
 
 def test_the_embedder_reads_past_its_window_and_uses_its_prefixes():

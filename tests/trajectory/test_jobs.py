@@ -279,6 +279,8 @@ def test_adapters_are_adopted_only_if_they_do_better(lung, tmp_path, monkeypatch
     assert subjects(lung, "calls", "adapter IS NOT NULL")
     assert "trajectory/worker-adapters/0001" in Study.open(lung).forget(tuned_on).trajectory
     assert not subjects(lung, "calls", "adapter IS NOT NULL")
+    new = write_cohort(tmp_path / "new", 1, visits=1)
+    assert ("adapters learned" in run(lung, "predictions", new).facts.warnings[0]) == helps
     assert run(lung, "learn").adapters is None
 
 

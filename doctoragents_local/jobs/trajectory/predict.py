@@ -72,6 +72,11 @@ def predict(folder: Path, options: Options) -> Predictions:
         if release and manifest:
             arm = session.arm(manifest.tuning, release.pool, manifest.embedder, manifest.k)
             calibrator = manifest.calibrator
+            if manifest.tuning and Shelf(folder).retired(manifest.tuning):
+                session.warnings.append(
+                    "This release's adapters learned from a subject who was forgotten. "
+                    "Run  dal trajectory learn"
+                )
         session.warnings += _warnings(manifest, samples.tallies)
         runs = session.runs("Reading", records, cohort, arm)
         failed, risks = sum(bool(run.failure) for run in runs), calibrator.risks(runs)

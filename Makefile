@@ -1,15 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-slow lint constraints
+.PHONY: demo test test-slow lint compiled constraints
 
 demo: .venv/.installed
 	$(BIN)/dal demo
 
-test: .venv/.installed
+test: compiled
 	$(BIN)/pytest -n 2 -m "not slow"
 
-test-slow: .venv/.installed
+test-slow: compiled
 	$(BIN)/pytest -m slow
 
 lint: .venv/.installed
@@ -17,6 +17,10 @@ lint: .venv/.installed
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+
+# Tests start dal hundreds of times, and Python may be set to keep no bytecode.
+compiled: .venv/.installed
+	$(BIN)/python -m compileall -q doctoragents_local
 
 # Pins what is installed now. torch's build tag is dropped, so that each machine takes its own build.
 constraints: .venv/.installed

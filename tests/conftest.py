@@ -9,8 +9,8 @@ from doctoragents_local import Study
 from doctoragents_local.pipeline.runner import Runner, open_sandbox
 from tests.support import write_study
 
-# As dal does before it loads torch, which the tests load earlier. Its threads otherwise spin on busy cores.
-os.environ.setdefault("GOMP_SPINCOUNT", "10000")
+# Tests run side by side, and torch's threads spin on busy cores.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")

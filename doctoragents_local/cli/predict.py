@@ -30,8 +30,6 @@ def predict(
     explain: bool,
 ) -> None:
     """Predict for every row of a cohort."""
-    from doctoragents_local.jobs.export import as_csv
-
     result = open_study().predictions(data, release=release, output=output, format=format, explain=explain)
     for warning in result.warnings:
         warn(warning)
@@ -44,4 +42,6 @@ def predict(
     elif wants_json():
         show(facts | {"predictions": result.table.to_dicts()}, "")
     else:
+        from doctoragents_local.jobs.export import as_csv
+
         click.echo(as_csv(result.table), nl=False)

@@ -25,7 +25,7 @@ _release = click.option("--release", type=int, help="A trajectory release.  [def
 
 @click.group()
 def trajectory() -> None:
-    """Read whole records, notes included, with agents that learn from outcomes."""
+    """Read whole records, notes included. Its agents learn from outcomes."""
 
 
 def _command(function: Callable[..., None]) -> click.Command:
@@ -184,6 +184,3 @@ def extract(**options: Any) -> None:
         f"{result.events:,} events of {result.variables:,} variables, from {result.samples:,} samples.",
         "dal optimize will use them." if result.enabled else enable,
     )
-
-
-COMMANDS: list[click.Command] = [trajectory]

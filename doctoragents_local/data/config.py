@@ -68,12 +68,24 @@ class Task(Section):
         return self
 
 
+def within(study: Path, model: str) -> str:
+    """In dal.toml, a folder of weights is relative to the study."""
+    return str((study / model).resolve()) if (study / model).is_dir() else model
+
+
 class Llm(Section):
     backend: Literal["vllm", "transformers", "none"] | None = None
     model: str | None = None
     url: str | None = None
     hosts: Names = ()
     ca_file: str | None = None
+
+    def overridden(self, study: Path, **flags: str | None) -> "Llm":
+        """With the options that were given in place of its own. An address stands for a server."""
+        own = {"model": self.model and within(study, self.model)}
+        if flags.get("url") or (self.url and not self.backend):
+            own["backend"] = "vllm"
+        return self.model_copy(update=own | {key: value for key, value in flags.items() if value})
 
     def authority(self, study: Path) -> str | None:
         """Where `ca_file` is."""

@@ -9,6 +9,7 @@ from doctoragents_local.jobs.publish import Published
 from doctoragents_local.jobs.study import Study
 from doctoragents_local.jobs.synthetic import CONFIG, write_registry
 from doctoragents_local.llm import weights
+from doctoragents_local.llm.connect import embedded
 from doctoragents_local.llm.presets import load_preset
 
 MODEL = "smollm2-135m"
@@ -28,6 +29,7 @@ def demo(
     if not ours and folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty, and the demo overwrites nothing. Name a new folder.")
     if steps and weights.locate(MODEL) is None:
+        embedded()  # so that nothing is downloaded in vain
         reporter.tell(f"Downloading {load_preset(MODEL).repo} (270 MB) from huggingface.co.")
         weights.pull(MODEL)
     if not ours:

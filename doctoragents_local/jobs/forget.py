@@ -15,7 +15,7 @@ from doctoragents_local.data.extract import read_extract
 from doctoragents_local.data.forgotten import Forgotten
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import DalError, InputError
-from doctoragents_local.jobs.runs import study_lock
+from doctoragents_local.files import locked
 from doctoragents_local.jobs.trajectory import forgetting
 from doctoragents_local.release.releases import Releases
 
@@ -35,7 +35,7 @@ def forget(folder: Path, subject: str) -> Forgot:
     """Safe to run again, which finishes a call that was interrupted."""
     [subject] = identifiers(pl.Series("subject", [subject]), subjects=True)
     store, releases = Store(folder), Releases(folder)
-    with study_lock(folder):
+    with locked(folder):
         forgotten = store.forgotten()
         forgotten = forgotten if forgotten.salt else Forgotten(secrets.token_hex(16))
         hashed = forgotten.hash(subject or "")

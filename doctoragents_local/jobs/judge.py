@@ -17,9 +17,9 @@ from doctoragents_local.report.evidence import Feature, Grade, Judgement
 def judge_llm(folder: Path, frozen: Config, given: dict[str, Any]) -> "closing[LLM]":
     """The one that the options name, or else the study's."""
     config = load_config(folder) if (folder / "dal.toml").exists() else frozen
-    if given.get("backend", config.llm.backend) == "none":
+    if (table := config.llm.overridden(folder, **given)).backend == "none":
         raise InputError("The judge is an LLM. Add  --backend vllm  or  --backend transformers")
-    return closing(open_llm(config.llm, folder, **given))
+    return closing(open_llm(table, folder))
 
 
 def judged(llm: LLM, task: Task, features: Sequence[Feature], authors: Collection[str]) -> Judgement:

@@ -16,10 +16,11 @@ from doctoragents_local.data.config import load_config
 from doctoragents_local.data.samples import Samples
 from doctoragents_local.data.store import Store
 from doctoragents_local.errors import HeldBack, InputError
+from doctoragents_local.files import locked
 from doctoragents_local.jobs.checks.findings import examine
 from doctoragents_local.jobs.checks.inputs import Inputs, read_inputs
 from doctoragents_local.jobs.live import Live
-from doctoragents_local.jobs.runs import JobName, Run, StoredRun, digest, find_run, study_lock
+from doctoragents_local.jobs.runs import JobName, Run, StoredRun, digest, find_run
 from doctoragents_local.jobs.searcher import Searcher
 from doctoragents_local.jobs.settings import Settings, learners
 from doctoragents_local.jobs.sources import source_hashes
@@ -41,7 +42,7 @@ class Work(ExitStack):
             raise InputError('Give either `llm` or backend = "none", not both.')
         self.config, self.store = load_config(folder), Store(folder)
         learners(self.config)
-        self.enter_context(study_lock(folder))
+        self.enter_context(locked(folder))
 
     @cached_property
     def earlier(self) -> StoredRun | None:
@@ -128,7 +129,7 @@ class Work(ExitStack):
         try:
             return self.enter_context(closing(open_llm(self.config.llm, self.folder, **chosen)))
         except InputError as error:
-            if self.earlier or self.config.llm.backend or "backend" in self.given:
+            if self.earlier or settings.url or self.config.llm.backend or "backend" in self.given:
                 raise
             raise InputError(f"{error}\nOr add  --backend vllm  for a server, or  --backend none") from None
 

@@ -12,11 +12,11 @@ from doctoragents_local.errors import DalError, HeldBack, InputError
 from doctoragents_local.evaluation.model import Model, Recipe
 from doctoragents_local.evaluation.paired import difference
 from doctoragents_local.jobs.arrivals import KEY
-from doctoragents_local.jobs.built import Built
+from doctoragents_local.jobs.built import Built, Measured
 from doctoragents_local.jobs.live import Live, pipeline_hash
 from doctoragents_local.jobs.nightly import intake
 from doctoragents_local.jobs.runs import digest, holdout_looks
-from doctoragents_local.jobs.searcher import Measured, Searcher
+from doctoragents_local.jobs.searcher import Searcher
 from doctoragents_local.pipeline.runner import FunctionError
 from doctoragents_local.release.contents import release_files
 from doctoragents_local.release.manifest import Comparison, Origin, Performance, Search, Summary
@@ -76,10 +76,8 @@ def publish(searcher: Searcher, recipe: Recipe, state: State, rival: Rival) -> P
     model = refitted()
     number, summary = releases.next_number(), _summary(searcher, state, measured, comparison)
     reporter.doing("Writing the release")
-    built = Built(
-        number, run, searcher.runner, inputs.samples, model, summary, measured.tested, measured.margin,
-        measured.folds,
-    )  # fmt: skip
+    tested = measured.tested, measured.margin, measured.folds
+    built = Built(*tested, number, run, searcher.runner, inputs.samples, model, summary)
     try:
         report = report_files(built)
     except DalError as error:

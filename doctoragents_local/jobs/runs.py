@@ -1,4 +1,4 @@
-"""A run's record, and the lock that lets one job at a time write to a study."""
+"""A run's record in the study's database."""
 
 import hashlib
 import json
@@ -18,7 +18,6 @@ from doctoragents_local.data.extract import READING_RULES, Extract
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import DalError
 from doctoragents_local.evaluation.metrics import Array
-from doctoragents_local.files import locked
 from doctoragents_local.jobs import arrivals, audit
 from doctoragents_local.jobs.checks.inputs import Inputs
 from doctoragents_local.jobs.holdout import Split
@@ -162,6 +161,3 @@ def holdout_looks(store: Store) -> int:
     """How many runs have scored the holdout."""
     with store.connect() as db:
         return int(db.execute(query("predictions_looks")).fetchall()[0][0])
-
-
-study_lock = locked

@@ -23,6 +23,7 @@ from doctoragents_local.evaluation.model import Model, Recipe
 from doctoragents_local.evaluation.outcomes import Outcome
 from doctoragents_local.evaluation.splits import Rows, deal
 from doctoragents_local.evaluation.trial import Referee
+from doctoragents_local.jobs.built import Measured
 from doctoragents_local.jobs.holdout import MIN_LOCKED
 from doctoragents_local.jobs.live import Live
 from doctoragents_local.jobs.runs import Run
@@ -34,20 +35,8 @@ from doctoragents_local.pipeline.pipeline import Edit, Pipeline, parsed
 from doctoragents_local.pipeline.runner import FunctionError, Runner
 from doctoragents_local.pipeline.source import SourceError
 from doctoragents_local.pipeline.start import starting_pipeline
-from doctoragents_local.release.manifest import Method
 
 GROWTH = 1.25  # of the cohort, from which a refit also fits the ensemble's weights again
-
-
-@dataclass(frozen=True)
-class Measured:
-    tested: Samples
-    margin: Array  # from searches and fits that never saw these subjects
-    folds: Rows | None  # each sample's outer fold; None for a holdout
-
-    @property
-    def method(self) -> Method:
-        return "holdout" if self.folds is None else "outer_folds"
 
 
 @dataclass(frozen=True)

@@ -32,9 +32,8 @@ class Settings(BaseModel):
     @classmethod
     def of(cls, config: Config, folder: Path, given: dict[str, Any]) -> Self:
         """From the arguments that were given, over dal.toml's [llm]."""
-        configured = config.llm.model_dump(include={"backend", "model", "url"}, exclude_none=True)
-        if "model" in configured and (folder / configured["model"]).is_dir():
-            configured["model"] = str(folder / configured["model"])
+        llm = config.llm.overridden(folder, url=given.get("url"))
+        configured = llm.model_dump(include={"backend", "model", "url"}, exclude_none=True)
         settings = cls._checked(configured | _read(given))
         steps = explorer.STEPS if settings.backend == "none" else STEPS[settings.agents]
         return settings if "steps" in given else settings.model_copy(update={"steps": steps})

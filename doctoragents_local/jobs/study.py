@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from doctoragents_local.jobs.trajectory.api import Trajectory
     from doctoragents_local.jobs.validate import Validated
     from doctoragents_local.llm.protocol import LLM
+    from doctoragents_local.pipeline.runner import Runner
     from doctoragents_local.sandbox import Sandbox
 
 
@@ -78,7 +79,7 @@ class Study:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._sandboxes: dict[Path, Sandbox] = {}
+        self._sandboxes: dict[tuple[Path, ...], Sandbox] = {}  # at most one, by its private folders
         self._verified: dict[str, str] = {}  # the hashes of the release that last passed
         weakref.finalize(self, _close, self._sandboxes)
 
@@ -184,10 +185,11 @@ class Study:
         sampling: Literal["consecutive", "case-control"] | None = None,
     ) -> Evaluated:
         """A release's performance on labelled patients that it has not seen."""
-        from doctoragents_local.jobs.evaluate import evaluate
-
         with audited(self.folder, "evaluate", {"shared_ids": shared_ids, "sampling": sampling}) as entry:
-            return evaluate(self._use(release, data, entry), shared_ids, sampling)
+            use = self._use(release, data, entry)
+            from doctoragents_local.jobs.evaluate import evaluate
+
+            return evaluate(use, shared_ids, sampling)
 
     def predict(
         self, data: Data | None = None, *, release: int | None = None, explain: bool = False
@@ -211,12 +213,13 @@ class Study:
         explain: bool = False,
     ) -> Predictions:
         """As `predict`, with the release's number and the warnings. The table also goes to `output`."""
-        from doctoragents_local.jobs.deliver import deliver
-
         with audited(
             self.folder, "predict", {"output": output, "format": format, "explain": explain}
         ) as entry:
-            predictions = deliver(self._use(release, data, entry), output, format, explain)
+            use = self._use(release, data, entry)
+            from doctoragents_local.jobs.deliver import deliver
+
+            predictions = deliver(use, output, format, explain)
             entry["rows"] = predictions.table.height
             return predictions
 
@@ -229,10 +232,10 @@ class Study:
             return history(Store(self.folder), run, search)
 
     def _use(self, release: int | None, data: Data | None, entry: Entry) -> Use:
+        self._runner(self.folder)  # it starts during these imports
         from doctoragents_local.data.folder import as_frames
         from doctoragents_local.jobs.predict import Use, reading_config
         from doctoragents_local.jobs.sources import source_hashes
-        from doctoragents_local.pipeline.runner import Runner, open_sandbox
         from doctoragents_local.release.releases import Releases
 
         loaded = Releases(self.folder).load(release)
@@ -241,16 +244,23 @@ class Study:
         root = Path(data).resolve() if isinstance(data, str | Path) else own
         if root != own and not root.is_dir():
             raise InputError(f"{root} is not a folder. Name the folder that holds the tables.")
-        if root not in self._sandboxes:
-            self.close()
-            self._sandboxes[root] = open_sandbox([self.folder, own, root])
         frames = as_frames(data) if isinstance(data, Mapping) else None
-        runner = Runner(self._sandboxes[root])
+        runner = self._runner(self.folder, own, root)
         if self._verified != loaded.manifest.hashes:
             loaded.verify(runner)
             self._verified = loaded.manifest.hashes
         entry |= {"release": loaded.number, "inputs": source_hashes(config, root, frames)}
         return Use(self.folder, loaded, config, root, frames, runner)
+
+    def _runner(self, *private: Path) -> Runner:
+        from doctoragents_local.pipeline.runner import Runner, open_sandbox
+
+        for hidden, sandbox in self._sandboxes.items():
+            if all(folder in hidden or sandbox.hides(folder) for folder in private):
+                return Runner(sandbox)
+        self.close()
+        self._sandboxes[private] = open_sandbox(private)
+        return Runner(self._sandboxes[private])
 
     def close(self) -> None:
         _close(self._sandboxes)
@@ -262,6 +272,6 @@ class Study:
         self.close()
 
 
-def _close(sandboxes: dict[Path, Sandbox]) -> None:
+def _close(sandboxes: dict[tuple[Path, ...], Sandbox]) -> None:
     while sandboxes:
         sandboxes.popitem()[1].close()

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -20,16 +20,11 @@ EMBEDDED_DEFAULT = "smollm2-1.7b"
 
 def open_llm(table: Llm, study: Path, **instead: str | None) -> LLM:
     """The LLM of a study's [llm] table. Each key in `instead` replaces the table's, even with None."""
-    table = table.model_copy(update={"model": table.model and within(study, table.model), **instead})
+    table = table.overridden(study).model_copy(update=instead)
     backend = table.backend or "transformers"
     if backend not in ("vllm", "transformers"):
         raise InputError('This needs an LLM. Choose the back end "vllm" or "transformers".')
     return connect(backend, table.model, table.url, hosts=table.hosts, ca_file=table.authority(study))
-
-
-def within(study: Path, model: str) -> str:
-    """In dal.toml, a folder of weights is relative to the study."""
-    return str((study / model).resolve()) if (study / model).is_dir() else model
 
 
 def connect(
@@ -51,11 +46,16 @@ def connect(
     model = model or EMBEDDED_DEFAULT
     if model in presets():
         _refuse_reasoning(presets()[model])
+    backend_class = embedded()  # first, or a user would pull weights that cannot run
     folder, name, preset = find_weights(model)
     _refuse_reasoning(preset)
+    return backend_class(folder, name, preset)
+
+
+def embedded() -> Callable[[Path, str, Preset], LLM]:
     with extra("transformers", "The transformers back end"):
         from doctoragents_local.llm.embedded import Embedded
-    return Embedded(folder, name, preset)
+    return Embedded
 
 
 def open_embedder(model: str) -> Embedder:

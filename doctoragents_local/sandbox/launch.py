@@ -64,7 +64,7 @@ class ForkServer:
         module: str = "doctoragents_local.sandbox.server",
         environment: Mapping[str, str] | None = None,
     ) -> None:
-        self._plan, self._module = plan, module
+        self.plan, self._module = plan, module
         inherited = {name: os.environ[name] for name in INHERITED if name in os.environ}
         self._environment = {**inherited, **SETTINGS, "PYTHONHASHSEED": "0", **(environment or {})}
         self._errors = memory_file()
@@ -92,7 +92,7 @@ class ForkServer:
         try:
             with memory_file() as settings:
                 settings.write(
-                    json.dumps([libraries.search_path(), self._module, asdict(self._plan)]).encode()
+                    json.dumps([libraries.search_path(), self._module, asdict(self.plan)]).encode()
                 )
                 settings.flush()
                 files = (settings.fileno(), control.fileno(), proc)
@@ -138,11 +138,11 @@ class ForkServer:
         return DalError(f"The sandbox has stopped. {reason}".strip())
 
     def _result(self, code: int, reply: IO[bytes], prints: IO[bytes]) -> dict[str, bytes]:
-        if os.fstat(reply.fileno()).st_size > self._plan.max_result:
-            raise WorkerError("output", self._plan.result_too_large)
+        if os.fstat(reply.fileno()).st_size > self.plan.max_result:
+            raise WorkerError("output", self.plan.result_too_large)
         if code != 0:
             if any(words in _tail(prints).lower() for words in NO_MEMORY):
-                raise WorkerError("memory", self._plan.out_of_memory)
+                raise WorkerError("memory", self.plan.out_of_memory)
             cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
             raise WorkerError("crash", f"The worker crashed ({cause}).")
         with suppress(ValueError):

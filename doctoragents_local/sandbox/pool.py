@@ -43,6 +43,14 @@ class Sandbox:
         plan, wrapper = choose(preload, private, memory or machine.usable_memory() // 2, only)
         self._open(ForkServer(plan, wrapper), plan.confinement, workers or machine.usable_cores())
 
+    def hides(self, folder: Path) -> bool:
+        """Whether workers can read nothing in this folder, whether or not it was named as private."""
+        folder = folder.resolve()
+        return not any(
+            folder.is_relative_to(path) or path.is_relative_to(folder)
+            for path in map(Path, self._server.plan.readable)
+        )
+
     def _open(self, server: ForkServer, confinement: Confinement, workers: int) -> None:
         self.confinement: Confinement = confinement
         self.workers: int = min(workers, os.sysconf("SC_OPEN_MAX") // FILES_A_WORKER)

@@ -5,6 +5,7 @@ import pytest
 
 from doctoragents_local.data.config import Config, Task, load_config
 from doctoragents_local.errors import InputError
+from doctoragents_local.jobs.settings import Settings
 
 BASE = '[cohort]\npath = "c.csv"\n[[events]]\npath = "e.csv"\ncode = "code"\n'
 
@@ -74,3 +75,20 @@ def test_the_manual_has_a_valid_example_and_every_key(tmp_path):
     sections = ("Task", "Cohort", "Events", "Dictionary", "Llm", "Variables", "Model", "Holdout")
     keys = {key for name in sections for key in schema["$defs"][name]["properties"]}
     assert [key for key in keys if f"`{key}`" not in manual] == []
+
+
+@pytest.mark.parametrize(
+    ("table", "flags", "backend"),
+    [
+        ({}, {}, None),
+        ({"url": "a"}, {}, "vllm"),
+        ({}, {"url": "a"}, "vllm"),
+        ({"backend": "transformers"}, {"url": "a"}, "vllm"),
+        ({"backend": "none", "url": "a"}, {}, "none"),
+        ({"url": "a"}, {"backend": "none", "url": "b"}, "none"),
+    ],
+)
+def test_an_address_is_never_ignored_for_want_of_a_back_end(tmp_path, table, flags, backend):
+    config = Config.model_validate({"cohort": {"path": "c", "static": ["age"]}, "llm": table})
+    assert config.llm.overridden(tmp_path, **flags).backend == backend
+    assert Settings.of(config, tmp_path, flags).backend == (backend or "transformers")

@@ -128,7 +128,7 @@ def test_surprises_at_prediction():
         ("2", "new."),
         ("1", "cough."),
         ("1", "rr."),
-        ("1", "gone."),
+        ("These", "gone."),
     ]
 
 

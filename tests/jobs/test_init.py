@@ -209,7 +209,7 @@ def test_real_studies_need_at_most_one_edited_line(real_data, tmp_path, name):
 def test_a_row_a_patient_without_any_time_goes_from_init_to_predictions(tmp_path, predicted):
     registry(visits=1).drop("Index date", "Visit date").write_excel(tmp_path / "registry.xlsx")
     draft = Study.init(["registry.xlsx"], tmp_path)
-    assert not draft.questions and "9 are commented out" in draft.guesses[-1]
+    assert not draft.questions and "9 column(s) are commented out" in draft.guesses[-1]
     edit_file(draft.path, '# "Seropositive"', '"Seropositive"')
     result, table = predicted()
     assert len(features(tmp_path)) == 11 and table.height == 105 and result.estimate.value > 0.55

@@ -6,11 +6,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from doctoragents_local import DalError, InputError, Study
+from doctoragents_local import DalError, InputError, Study, files
 from doctoragents_local.data.config import Holdout
 from doctoragents_local.evaluation.outcomes.binary import Binary
 from doctoragents_local.jobs import holdout
-from doctoragents_local.jobs.runs import study_lock
 from tests.support import (
     ONE_MODEL,
     Scripted,
@@ -149,7 +148,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one_does(study, tmp_path):
 
 
 def test_one_job_at_a_time(study):
-    with study_lock(study), pytest.raises(DalError, match="Another dal job"):
+    with files.locked(study), pytest.raises(DalError, match="Another dal job"):
         start(study)
 
 

@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 from doctoragents_local import DalError, DataWarning, InputError, Study
+from doctoragents_local.pipeline import runner
 from tests.support import dal, dal_json, edit_file, edit_table, snapshot, write_study
 
 
@@ -81,3 +82,19 @@ def test_pandas_frames_predict_as_the_files_do_and_other_things_get_one_message(
                 study.predict({"cohort.csv": wrong})
         with pytest.raises(InputError, match="nowhere is not a folder"):
             study.predict(released / "nowhere")
+
+
+def test_one_sandbox_serves_every_folder_that_it_cannot_read(released, tmp_path, monkeypatch):
+    library, started = tmp_path / "library", []
+    (library / "some.dist-info").mkdir(parents=True)
+    monkeypatch.syspath_prepend(library)
+    opener = runner.open_sandbox
+    monkeypatch.setattr(
+        runner, "open_sandbox", lambda private: started.append(opener(private)) or started[-1]
+    )
+    apart, among = (write_study(place / "new", subjects=3) for place in (tmp_path, library))
+    with Study.open(released) as study:
+        study.predictions(), study.predictions(apart)
+        assert len(started) == 1 and not started[0].hides(among)
+        study.predictions(among), study.predictions(apart)
+        assert len(started) == 2 and started[1].hides(among)

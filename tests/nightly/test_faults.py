@@ -11,7 +11,7 @@ import pytest
 
 from doctoragents_local import Study
 from doctoragents_local.data.store import Store
-from doctoragents_local.jobs.runs import study_lock
+from doctoragents_local.files import locked
 from doctoragents_local.release.releases import Releases
 from tests.nightly.conftest import Registry
 from tests.support import changed, command, dal, edit_file, snapshot, sql
@@ -119,7 +119,7 @@ def test_real_kills_while_predict_goes_on(registry):
 def test_a_second_job_is_turned_away_and_touches_nothing(registry):
     registry.export(640)
     before = snapshot(registry.folder)
-    with study_lock(registry.folder):
+    with locked(registry.folder):
         for job in (["retrain"], ["forget", "P0001"]):
             assert "Another dal job" in dal(registry.folder, *job, code=1).stderr
         assert changed(registry.folder, before) == {"audit.jsonl"}

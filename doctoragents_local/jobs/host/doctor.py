@@ -20,7 +20,7 @@ from doctoragents_local.jobs.host.gpus import GIB, gpus, gpus_a_copy
 from doctoragents_local.jobs.host.serve import configured_llm, default_context, heads_of, size_of, weights_of
 from doctoragents_local.llm import weights
 from doctoragents_local.llm.address import DEFAULT_URL, checked_address
-from doctoragents_local.llm.connect import EMBEDDED_DEFAULT, connect
+from doctoragents_local.llm.connect import EMBEDDED_DEFAULT, open_llm
 from doctoragents_local.llm.server import Server
 from doctoragents_local.pipeline.runner import open_sandbox
 from doctoragents_local.sandbox.diagnosis import why_unconfined
@@ -53,9 +53,7 @@ def doctor(
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name the folder that holds the study's dal.toml.")
     config = load_config(folder) if (folder / "dal.toml").exists() else None
-    given = {"backend": backend or (url and "vllm"), "model": model, "url": url}
-    llm = configured_llm(folder).model_copy(update={key: value for key, value in given.items() if value})
-    host = _Host(folder, config, llm)
+    host = _Host(folder, config, configured_llm(folder, backend=backend, model=model, url=url))
     examinations = {
         "sandbox": host.sandbox,
         "gpu": host.gpu,
@@ -154,7 +152,9 @@ class _Host:
     def server(self) -> Verdict:
         if self.llm.backend != "vllm":
             return "skipped", "The back end is not vllm. --url checks a server."
-        address = checked_address(self.llm.url or DEFAULT_URL, self.llm.hosts, self._ca_file)
+        address = checked_address(
+            self.llm.url or DEFAULT_URL, self.llm.hosts, self.llm.authority(self.folder)
+        )
         server = Server(address)
         [listing] = server.run([partial(server.ask, "/v1/models", _Listing)])
         self.reached = True
@@ -168,9 +168,7 @@ class _Host:
     def schemas(self) -> Verdict:
         if not self.reached:
             return "skipped", "There is no server to ask."
-        with closing(
-            connect("vllm", self.llm.model, self.llm.url, hosts=self.llm.hosts, ca_file=self._ca_file)
-        ) as llm:
+        with closing(open_llm(self.llm, self.folder)) as llm:
             return "ok", f"{llm.name} gave a reply that only an enforced schema can produce."
 
     def files(self) -> Verdict:
@@ -189,10 +187,6 @@ class _Host:
         if not (self.config and self.config.cluster.address):
             return "skipped", "dal.toml names no cluster."
         return self.sandbox(self.config.cluster)
-
-    @property
-    def _ca_file(self) -> str | None:
-        return self.llm.authority(self.folder)
 
 
 def _some(paths: list[Path]) -> str:

@@ -20,7 +20,7 @@ from doctoragents_local.errors import InputError
 from doctoragents_local.jobs.host.gpus import GIB, gpus, gpus_a_copy
 from doctoragents_local.jobs.host.launch import Launch, check_free
 from doctoragents_local.llm.address import DEFAULT_URL, checked_address
-from doctoragents_local.llm.connect import find_weights, within
+from doctoragents_local.llm.connect import find_weights
 from doctoragents_local.llm.fingerprint import mark_of
 from doctoragents_local.llm.presets import Preset
 
@@ -103,11 +103,9 @@ def serve(
     return Launch(url, [*command, *(ADAPTERS if adapters else []), *options], environment)
 
 
-def configured_llm(folder: Path) -> Llm:
-    if not (folder / "dal.toml").exists():
-        return Llm()
-    llm = load_config(folder).llm
-    return llm.model_copy(update={"model": llm.model and within(folder, llm.model)})
+def configured_llm(folder: Path, **flags: str | None) -> Llm:
+    table = load_config(folder).llm if (folder / "dal.toml").exists() else Llm()
+    return table.overridden(folder, **flags)
 
 
 def weights_of(model: str) -> tuple[Path, Preset, dict[str, Any]]:

@@ -140,14 +140,5 @@ def _built(folder: Path, release: Release, inputs: Inputs, runner: Runner) -> Bu
     run = Run(stored.job, folder, inputs, {}, stored.settings, [], recorded=stored.number)
     folds = None if rows["fold"].has_nulls() else rows["fold"].to_numpy().astype(np.intp)
     tested, margin = inputs.samples.take(rows["sample"]), np.array(rows["margin"].to_list())
-    return Built(
-        release.number,
-        run,
-        runner,
-        inputs.samples,
-        release.model,
-        release.manifest.summary,
-        tested,
-        margin,
-        folds,
-    )
+    model, summary = release.model, release.manifest.summary
+    return Built(tested, margin, folds, release.number, run, runner, inputs.samples, model, summary)

@@ -110,8 +110,8 @@ class Trajectory:
         return cast("Extracted", self._run("extract", options, output=output))
 
     def _run(self, job: str, options: Options, **own: Any) -> object:
+        from doctoragents_local.files import locked
         from doctoragents_local.jobs.audit import audited
-        from doctoragents_local.jobs.runs import study_lock
 
         if unknown := options.keys() - Options.__annotations__.keys():
             raise TypeError(f"{job}() got an unexpected keyword argument {min(unknown)!r}")
@@ -119,7 +119,7 @@ class Trajectory:
         if given.get("limit", 2) < 2:
             raise InputError("limit must be at least 2, for a case and a control.")
         run = getattr(import_module(f"{__package__}.{job}"), job)
-        with audited(self.folder, f"trajectory {job}", given) as entry, study_lock(self.folder):
+        with audited(self.folder, f"trajectory {job}", given) as entry, locked(self.folder):
             result = run(self.folder, given)
             facts = getattr(result, "facts", result)
             entry |= facts.model_dump(

@@ -8,12 +8,13 @@ from typing import Any
 
 import polars as pl
 
+from doctoragents_local.data.config import within
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import DalError, HeldBack
 from doctoragents_local.jobs.trajectory.choosing import choose, publish
 from doctoragents_local.jobs.trajectory.roles import Roles, read_roles
 from doctoragents_local.jobs.trajectory.session import Options, Result, Session, open_session
-from doctoragents_local.llm.connect import open_embedder, within
+from doctoragents_local.llm.connect import open_embedder
 from doctoragents_local.llm.protocol import Embedder
 from doctoragents_local.trajectory.calls import digest
 from doctoragents_local.trajectory.pool import SCHEMA, Pool

@@ -7,13 +7,13 @@ def grow_pool(folder: Path) -> int | None:
     """The number of entries added, or None if the study has no pool. No release changes."""
     if not (folder / "trajectory" / "releases" / "live").exists():
         return None
-    from doctoragents_local.jobs.runs import study_lock
+    from doctoragents_local.files import locked
     from doctoragents_local.jobs.trajectory.learn import grow
     from doctoragents_local.jobs.trajectory.roles import read_roles
     from doctoragents_local.jobs.trajectory.session import open_session
     from doctoragents_local.trajectory.releases import Shelf
 
-    with study_lock(folder):
+    with locked(folder):
         shelf, roles = Shelf(folder), read_roles(folder)
         live = shelf.manifest(shelf.releases.find(None))
         with open_session(folder, roles.config, {}, roles.training["subject"], release=live) as session:

@@ -13,7 +13,7 @@ from doctoragents_local.agents.progress import Reporter
 from doctoragents_local.data.config import Config
 from doctoragents_local.data.store import Store
 from doctoragents_local.errors import InputError
-from doctoragents_local.llm.connect import open_embedder, open_llm, within
+from doctoragents_local.llm.connect import open_embedder, open_llm
 from doctoragents_local.llm.fingerprint import unmarked
 from doctoragents_local.llm.protocol import LLM, Embedder, LLMError
 from doctoragents_local.trajectory.calls import Calls, Steps, Usage
@@ -155,11 +155,9 @@ def open_session(
 def _asked(folder: Path, config: Config, options: Options, earlier: Model | None, *, pinned: bool) -> Options:
     """Flags, then dal.toml's [llm], then the earlier model."""
     keys = {"backend", "model", "url"}
-    asked = config.llm.model_dump(include={"url"} if pinned else keys, exclude_none=True)
+    asked = config.llm.overridden(folder).model_dump(include={"url"} if pinned else keys, exclude_none=True)
     if asked.get("backend") == "none":  # that is for `dal optimize`
         del asked["backend"]
-    if "model" in asked:
-        asked["model"] = within(folder, asked["model"])
     if options.get("url"):
         asked["backend"] = "vllm"
     asked |= {key: options[key] for key in keys if options.get(key)}

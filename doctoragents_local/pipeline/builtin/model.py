@@ -49,8 +49,7 @@ class _Scores(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         values, counts = np.unique(seen, return_counts=True)
         if len(values) < 2:
             return np.zeros(1), np.zeros(1)
-        knots = np.arange(128) * ((len(values) - 1) / 127) if len(values) > 128 else np.arange(len(values))
-        knots = knots.round().astype(int)
+        knots = np.linspace(0, len(values) - 1, min(len(values), 128)).round().astype(int)
         values = values[knots].astype(np.float64)
         if self.ranks:
             return values, ndtri((np.cumsum(counts)[knots] - counts[knots] / 2) / len(seen))
@@ -58,8 +57,7 @@ class _Scores(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         columns = X[self.columns_].to_numpy().T
-        known: np.ndarray = ~np.isnan(columns)
-        scores = np.zeros((len(columns) + len(self.gaps_), len(X)))
+        known, scores = ~np.isnan(columns), np.zeros((len(columns) + len(self.gaps_), len(X)))
         for column, rows, curve, score in zip(columns, known, self.curves_, scores, strict=False):
             score[rows] = np.interp(column[rows], *curve)
         scores[len(columns) :] = ~known[self.gaps_]

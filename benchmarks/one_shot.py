@@ -55,7 +55,7 @@ def one_shot(folder: Path, llm: LLM) -> dict[str, Any]:
         everyone, runner, outcome = build_samples(inputs.extract), harness.runner, inputs.outcome
         tested = everyone.take(everyone.cohort.filter(pl.col("label").is_null())["sample"])
         referee, journal = _Absent(harness), _Tokens()
-        search = Search(referee, State(pipeline=EMPTY), journal, Reporter(), 0, frozenset(LEARNERS))
+        search = Search(referee, State(pipeline=EMPTY), journal, Reporter(), 0, frozenset(LEARNERS), 0)
         background, confined = inputs.extract.config.task.background, runner.sandbox.confinement != "none"
         desk = Desk(llm, search, background, code=confined)
 

@@ -1,11 +1,14 @@
 import os
 import shutil
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from doctoragents_local import Study
+from doctoragents_local.jobs import opening
+from doctoragents_local.jobs.report import again
 from doctoragents_local.pipeline.runner import Runner, open_sandbox
 from tests.support import write_study
 
@@ -28,6 +31,24 @@ def real_data():
 def runner():
     with open_sandbox([]) as sandbox:
         yield Runner(sandbox)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_sandbox():
+    """Jobs in this process share a sandbox, which is slow to start. Commands start their own."""
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+        opened = []
+
+        def shared(private, cluster=None):
+            if cluster and cluster.address:
+                return open_sandbox(private, cluster)
+            if not opened or opened[-1]._closed:  # a job that fails in an outer fold closes it
+                opened.append(stack.enter_context(open_sandbox([])))
+            return nullcontext(opened[-1])
+
+        for module in (opening, again):
+            patch.setattr(module, "open_sandbox", shared)
+        yield
 
 
 @pytest.fixture

@@ -15,6 +15,11 @@ def latest_state(store: Store, runs: list[int], search: str) -> State | None:
     return State.model_validate_json(row[0]) if row else None
 
 
+def amend_state(store: Store, runs: list[int], search: str, state: State) -> None:
+    with store.connect() as db:
+        db.execute(query("steps_amend"), [state.model_dump_json(), runs, search, state.step])
+
+
 class Journal:
     def __init__(self, store: Store, run: Callable[[], int], search: str) -> None:
         """`run` gives the run's number, and records the run when it is first needed."""
@@ -35,9 +40,7 @@ class Journal:
                 db.execute(query("memory_add"), [*place, position, note.kind, note.text])
 
     def amend(self, state: State) -> None:
-        values = [state.model_dump_json(), self.run(), self.search, state.step]
-        with self.store.connect() as db:
-            db.execute(query("steps_amend"), values)
+        amend_state(self.store, [self.run()], self.search, state)
 
     def log_calls(
         self, step: int, role: str, model: str, calls: Sequence[tuple[Request, Reply, str]]

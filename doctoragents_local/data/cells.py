@@ -54,9 +54,10 @@ def empty_rows(table: pl.DataFrame) -> pl.Series:
     """Rows with nothing in them, such as those that spreadsheets leave at the end of a file."""
     empty = pl.repeat(True, table.height, eager=True)
     for column in table:
-        rows = empty.arg_true()
-        plain = not (column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object))
-        empty.scatter(rows, (words(column[rows]) if plain else column[rows]).is_null())
+        rest = column[rows := empty.arg_true()]
+        if rest.dtype in (pl.String, pl.Categorical, pl.Enum) or rest.dtype.is_float():
+            rest = _without(as_text(rest).str.strip_chars(), MISSING)
+        empty.scatter(rows, rest.is_null())
         if not empty.any():
             break
     return empty

@@ -103,7 +103,7 @@ def _unquote(db: duckdb.DuckDBPyConnection, since: int) -> None:
                 each if each["step"] < first else _without_error(each) | {"why": ERASED}
                 for each in state["results"]
             ]
-            db.execute(query("steps_amend"), [json.dumps(state), at, search, step])
+            db.execute(query("steps_amend"), [json.dumps(state), [at], search, step])
 
 
 def _without_error(trial: dict[str, Any]) -> dict[str, Any]:

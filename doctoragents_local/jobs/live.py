@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from doctoragents_local.agents.journal import latest_state
+from doctoragents_local.agents.journal import amend_state, latest_state
 from doctoragents_local.agents.state import State
 from doctoragents_local.data.config import Config
 from doctoragents_local.data.store import Store, query
@@ -75,6 +75,9 @@ class Live:
             )
         pipeline = self.recipe.pipeline if search == "main" else state.pipeline
         return state.model_copy(update={"pipeline": pipeline, "ended": False})
+
+    def amend(self, search: str, state: State) -> None:
+        amend_state(self.store, self.lineage, search, state)
 
     def folds(self, cohort: pl.DataFrame, strata: NDArray[np.int64], count: int) -> Rows:
         """Subjects keep their outer fold, since the other folds' searches have seen them."""

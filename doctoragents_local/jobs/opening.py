@@ -24,6 +24,7 @@ from doctoragents_local.jobs.runs import JobName, Run, StoredRun, digest, find_r
 from doctoragents_local.jobs.searcher import Searcher
 from doctoragents_local.jobs.settings import Settings, learners
 from doctoragents_local.jobs.sources import source_hashes
+from doctoragents_local.llm.fingerprint import same_name
 from doctoragents_local.llm.protocol import LLM, LLMError
 from doctoragents_local.pipeline.runner import Runner, open_sandbox
 
@@ -110,7 +111,7 @@ class Work(ExitStack):
         llm = (self._llm or self._started(settings)) if settings.asks_llm else None
         lineage = live.lineage if live else []
         run = Run(self.job, self.folder, self.inputs, self.files, settings, lineage, resumed)
-        if llm and (others := run.models() - {llm.name}):
+        if llm and (others := [name for name in run.models() if not same_name(name, llm.name)]):
             raise InputError(
                 f"That run began with {min(others)}, and this is {llm.name}. Serve the same model."
             )

@@ -30,6 +30,7 @@ from doctoragents_local.jobs.runs import Run
 from doctoragents_local.jobs.settings import learners
 from doctoragents_local.jobs.threads import in_threads
 from doctoragents_local.llm.protocol import LLM
+from doctoragents_local.pipeline.definitions import names
 from doctoragents_local.pipeline.features import Features
 from doctoragents_local.pipeline.pipeline import Edit, Pipeline, parsed
 from doctoragents_local.pipeline.runner import FunctionError, Runner
@@ -128,6 +129,9 @@ class Searcher:
             step = partial(loop.take_step, desk, settings.agents)
         now = time.monotonic()
         search.run(step, steps, now + (self.deadline - now) / (1 + later), later)
+        if live and not self.steps and name != "main":  # no step has saved this fold's new weights
+            state.ensemble, state.weighed = referee.score.ensemble, samples.cohort.height
+            live.amend(name, state)
         return harness.recipe(self._runnable(referee.best, profile, rest)), state
 
     def test(
@@ -177,14 +181,7 @@ class Searcher:
         """Less what nobody has any more and no feature reads: a name can be a forgotten subject's words."""
         profile, source = live.recipe.profile, live.recipe.pipeline.features
         codes = set(self.run.inputs.samples.events["code"].unique())
-        kept = (
-            each
-            for each in profile.variables
-            if each.static
-            or (each.code or each.name) in codes
-            or each.name in source
-            or repr(each.name) in source
-        )
+        kept = (v for v in profile.variables if v.static or (v.code or v.name) in codes or names(source, v))
         return profile.model_copy(update={"variables": tuple(kept)})
 
     def _kept(self, live: Live, name: str, state: State, samples: Samples, rest: Samples) -> Recipe | None:

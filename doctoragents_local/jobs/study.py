@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 import weakref
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self, TypeAlias, TypedDict, Unpack
 
@@ -134,9 +135,10 @@ class Study:
             if releases.load(release).manifest.changed_libraries():
                 self._use(release, None, {})
             releases.use(release)
-        erasures = [entry for entry in self.audit().entries if entry.get("command") == "forget"]
-        if any(release in entry.get("releases", ()) for entry in erasures):
-            return [f"Release {release} was trained on a subject who has since been forgotten."]
+        with suppress(OSError, InputError):  # a log that cannot be read must not seem to stop a rollback
+            erasures = (entry for entry in self.audit().entries if entry.get("command") == "forget")
+            if any(release in entry.get("releases", ()) for entry in erasures):
+                return [f"Release {release} was trained on a subject who has since been forgotten."]
         return []
 
     def report(self, **options: Unpack[Reporting]) -> Reported:

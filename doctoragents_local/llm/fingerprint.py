@@ -26,3 +26,8 @@ def unmarked(name: str) -> str:
 def mark_of(name: str) -> str:
     """Empty for a preset's weights, and for a server that `dal serve` did not start."""
     return name.removeprefix(unmarked(name))
+
+
+def same_name(a: str, b: str) -> bool:
+    """A name without a fingerprint says nothing about the weights, so it fits any."""
+    return a == b if mark_of(a) and mark_of(b) else unmarked(a) == unmarked(b)

@@ -67,12 +67,12 @@ def define(pipeline: Pipeline, profile: Profile, column: str) -> Definition:
         )
         return Definition(words, why, code, [v.name for v in used], True)
     if coded:
-        used = [v for v in profile.variables if f'"{v.name}"' in code or repr(v.name) in code]
+        used = [v for v in profile.variables if names(code, v)]
         words = f"The column “{label}” of a function that was written as code"
         words += f", which names {', '.join(map(_named, used[:12]))}." if used else "."
         return Definition(words, why, code, [v.name for v in used], False)
-    words, names = _worded(label, profile)
-    return Definition(words, why, code, names, pipeline.built_in(name))
+    words, variables = _worded(label, profile)
+    return Definition(words, why, code, variables, pipeline.built_in(name))
 
 
 def _published(label: str, code: str) -> str:
@@ -86,6 +86,10 @@ def _published(label: str, code: str) -> str:
     return words + " Some of its inputs are not in this study." * (
         "(partial)" in label and not construct.omits
     )
+
+
+def names(code: str, variable: Variable) -> bool:
+    return f'"{variable.name}"' in code or repr(variable.name) in code
 
 
 def purpose(code: str) -> str:
@@ -104,8 +108,8 @@ def _worded(label: str, profile: Profile) -> tuple[str, list[str]]:
     known = {v.name: v for v in profile.variables if v.name in label}
     if label in known:
         return f"The cohort's column {_named(known[label])}.", [label]
-    names = "|".join(map(re.escape, sorted(known, key=len, reverse=True))) or "(?!)"
-    name = rf"(?:{names})(?=[ ,]|$)"
+    choices = "|".join(map(re.escape, sorted(known, key=len, reverse=True))) or "(?!)"
+    name = rf"(?:{choices})(?=[ ,]|$)"
     pattern = re.compile(
         rf"(?<= ){name}(?! {name})"
     )  # before another name, it is a statistic such as "count"

@@ -103,12 +103,13 @@ def _constants(variables: Sequence[Variable], profile: Profile) -> dict[str, Seq
 
 
 def _words(variables: Sequence[Variable]) -> list[tuple[str, str]]:
-    """Of two levels only the rarer has a column, or each would show as half of the variable's effect."""
-    levels = {
-        v.name: v.categories[v.kind == "category" and v.distinct == len(v.categories) == 2 :]
-        for v in variables
-    }
-    return [(name, word) for name, words in levels.items() for word in words][:MAX_WORDS]
+    return [(v.name, word) for v in variables for word in _levels(v)][:MAX_WORDS]
+
+
+def _levels(variable: Variable) -> Sequence[str]:
+    """Of only two, just the rarer has a column, or each would show as half of the variable's effect."""
+    pair = variable.distinct == len(variable.categories) == 2 and not variable.quantiles  # nor any number
+    return variable.categories[1:] if pair else variable.categories
 
 
 def _members(samples: int, core: int, wide: int, learners: Collection[str]) -> dict[str, tuple[str, Learner]]:

@@ -18,7 +18,7 @@ from doctoragents_local.data.config import Config
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import DalError, InputError
 from doctoragents_local.files import write_private
-from doctoragents_local.llm.fingerprint import mark_of, unmarked
+from doctoragents_local.llm.fingerprint import mark_of, same_name
 from doctoragents_local.llm.protocol import LLM, Adapter
 from doctoragents_local.release.releases import Releases
 from doctoragents_local.trajectory.calibration import Calibrator
@@ -44,11 +44,10 @@ class Model(BaseModel):
 
     def is_(self, llm: LLM) -> bool:
         """The two back ends name the same weights differently."""
-        if mark_of(self.name) or mark_of(llm.name):
-            # Older releases name a folder without its fingerprint.
-            older = self.backend == "transformers" == llm.backend and self.name == unmarked(llm.name)
-            return older or mark_of(self.name) == mark_of(llm.name)
-        return self.preset == llm.preset.name and (self.backend != llm.backend or self.name == llm.name)
+        if mark_of(self.name) and mark_of(llm.name):
+            return mark_of(self.name) == mark_of(llm.name)
+        named = self.backend != llm.backend or same_name(self.name, llm.name)
+        return named and self.preset == llm.preset.name
 
 
 class Tuning(BaseModel):

@@ -1,1 +1,1 @@
-UPDATE steps SET state = ? WHERE run = ? AND search = ? AND step = ?
+UPDATE steps SET state = ? WHERE list_contains(?, run) AND search = ? AND step = ?

@@ -11,6 +11,7 @@ from doctoragents_local import models
 from tests.support import command, dal, dal_json, sql
 
 
+@pytest.mark.slow
 def test_one_step_on_the_real_135m_model(study):
     models.pull("smollm2-135m")
     result = dal_json(study, "optimize", "--backend", "transformers", "--model", "smollm2-135m", "--steps", 1)

@@ -1,7 +1,6 @@
 """All data here is synthetic, but for the tests that take `real_data`."""
 
 import tomllib
-from contextlib import nullcontext
 from datetime import date, timedelta
 
 import numpy as np
@@ -13,7 +12,6 @@ from hypothesis import strategies as st
 
 from doctoragents_local import InputError, Study
 from doctoragents_local.data.config import load_config
-from doctoragents_local.jobs import opening
 from doctoragents_local.jobs.drafting.writing import Page
 from tests.support import ONE_MODEL, dal, dal_json, edit_file
 
@@ -51,9 +49,7 @@ def features(folder):
 
 
 @pytest.fixture
-def predicted(tmp_path, monkeypatch, runner):
-    monkeypatch.setattr(opening, "open_sandbox", lambda *_: nullcontext(runner.sandbox))
-
+def predicted(tmp_path):
     def run():
         with (tmp_path / "dal.toml").open("a") as file:
             file.write(ONE_MODEL)

@@ -1,11 +1,9 @@
 import shutil
-from contextlib import nullcontext
 
 import polars as pl
 import pytest
 
 from doctoragents_local import Study
-from doctoragents_local.jobs import opening
 from tests.support import write_study
 
 FIRST = 600
@@ -40,7 +38,6 @@ def _registry(tmp_path_factory):
 
 
 @pytest.fixture
-def registry(_registry, tmp_path, monkeypatch, runner):
-    """Released on its first 600 subjects. Jobs in this process share one sandbox, which is slow to start."""
-    monkeypatch.setattr(opening, "open_sandbox", lambda *_: nullcontext(runner.sandbox))
+def registry(_registry, tmp_path):
+    """Released on its first 600 subjects."""
     return Registry(shutil.copytree(_registry.folder, tmp_path / "study", symlinks=True), _registry.source)

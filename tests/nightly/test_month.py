@@ -3,21 +3,18 @@
 import json
 import shutil
 import subprocess
-from contextlib import nullcontext
 
 import polars as pl
 import pytest
 
 from doctoragents_local import HeldBack, Study
-from doctoragents_local.jobs import opening
 from tests.support import ONE_MODEL, command
 
 CUT_SHORT, KILLED, OTHER_UNITS, UNCHANGED = 8, 14, 21, 25
 
 
 @pytest.mark.slow
-def test_thirty_nights(real_data, tmp_path, monkeypatch, runner):
-    monkeypatch.setattr(opening, "open_sandbox", lambda *_: nullcontext(runner.sandbox))
+def test_thirty_nights(real_data, tmp_path):
     source, study = real_data / "studies/nafld", Study.open(tmp_path)
     shutil.copyfile(source / "dal.toml", tmp_path / "dal.toml")
     with (tmp_path / "dal.toml").open("a") as settings:

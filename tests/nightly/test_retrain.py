@@ -1,12 +1,10 @@
 import json
 import shutil
-from contextlib import nullcontext
 
 import polars as pl
 import pytest
 
 from doctoragents_local import DalError, HeldBack, InputError, Study
-from doctoragents_local.jobs import opening
 from doctoragents_local.llm.protocol import LLMError
 from tests.nightly.conftest import FIRST, Registry
 from tests.support import Scripted, dal, dal_json, edit_file, slopes, snapshot, spec, sql, write_study
@@ -266,8 +264,7 @@ def test_each_outcome_retrains(registry, tmp_path, task, cohort):
             other.retrain()
 
 
-def test_a_small_cohorts_estimate_stays_nested(tmp_path, monkeypatch, runner):
-    monkeypatch.setattr(opening, "open_sandbox", lambda *_: nullcontext(runner.sandbox))
+def test_a_small_cohorts_estimate_stays_nested(tmp_path):
     source = write_study(tmp_path / "source", subjects=180)
     small = Registry(shutil.copytree(source, tmp_path / "study"), source)
     small.export(120)
@@ -279,6 +276,8 @@ def test_a_small_cohorts_estimate_stays_nested(tmp_path, monkeypatch, runner):
     assert len(folds) == 130
     # Weights are fitted again, in the main search and in each fold, only once the cohort has grown.
     assert not {each.search for each in shown if each.role == "Harness"}
-    small.export(180)
-    assert small.retrain(progress=shown.append).refit.estimate.method == "outer_folds"
-    assert len({each.search for each in shown if each.role == "Harness"}) == 6
+    for subjects, weighed in ((175, 6), (180, 0)):
+        small.export(subjects)
+        shown.clear()
+        assert small.retrain(progress=shown.append).refit.estimate.method == "outer_folds"
+        assert len({each.search for each in shown if each.role == "Harness"}) == weighed

@@ -106,7 +106,7 @@ def test_features_that_a_recipe_knows_are_those_that_it_would_compute(runner, tr
 
 
 def test_a_category_has_a_column_for_each_word_but_one_of_only_two(runner, samples_of):
-    words = {"pair": ["yes", "no", "no"], "three": ["a", "b", "c"]}
+    words = {"pair": ["yes", "no", "no"], "three": ["a", "b", "c"], "load": ["low", "void", 900]}
     events = [
         (s, hour, code, levels[(i + hour) % 3])
         for i, s in enumerate(SUBJECTS[1:], 1)
@@ -120,6 +120,8 @@ def test_a_category_has_a_column_for_each_word_but_one_of_only_two(runner, sampl
     )
     assert parts["baseline"].columns == ["baseline__age", "baseline__is+sex+F"]
     found = parts["findings"].rename(lambda name: name.removeprefix("findings__last+"))
+    assert found["load+low", "load+void"].drop_nulls().n_unique() == 3  # a number is a third level
+    found = found.drop("load+low", "load+void")
     rows = dict(zip(samples.cohort["subject"], found.rows(named=True), strict=True))
     assert rows["s0"] == dict.fromkeys(["pair+yes", "three+a", "three+b", "three+c"])
     assert rows["s3"] == {"pair+yes": 1, "three+a": 1, "three+b": 0, "three+c": 0}

@@ -1,5 +1,4 @@
 import shutil
-from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -7,8 +6,6 @@ import polars as pl
 import pytest
 
 from doctoragents_local import Study
-from doctoragents_local.jobs import opening
-from doctoragents_local.jobs.report import again
 from tests.support import ONE_MODEL, Scripted, code, edit_file, edit_table, slopes, spec, write_study
 
 MARKUP = '<img src="x.png"> & $a$'
@@ -18,23 +15,8 @@ def quoting(events, static):
 """
 
 
-@contextmanager
-def sharing(runner):
-    """Jobs in this process share one sandbox, which is slow to start."""
-    with pytest.MonkeyPatch.context() as patch:
-        for module in (opening, again):
-            patch.setattr(module, "open_sandbox", lambda *_: nullcontext(runner.sandbox))
-        yield
-
-
-@pytest.fixture
-def one_sandbox(runner):
-    with sharing(runner):
-        yield
-
-
 @pytest.fixture(scope="session")
-def _searched(tmp_path_factory, runner):
+def _searched(tmp_path_factory):
     """A study with notes, a comparator, subgroups and markup in its names, searched by a careless LLM."""
     more = f'[[events]]\npath = "notes.csv"\ntext = "note"\n{ONE_MODEL}'
     more += '[report]\nsubgroups = ["sex", "age", "clinic"]\n'
@@ -64,8 +46,7 @@ def _searched(tmp_path_factory, runner):
         Entry=[lambda request: {"note": request.user[request.user.index("Mrs") :][:70]}],
     )
     llm.scripts["Repair"] = [{"code": QUOTING}] * 5
-    with sharing(runner):
-        Study.open(folder).optimize(llm=llm, steps=1)
+    Study.open(folder).optimize(llm=llm, steps=1)
     return folder
 
 

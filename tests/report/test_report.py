@@ -22,7 +22,6 @@ from doctoragents_local.report import people, plots, tables, tested
 from doctoragents_local.report.accuracy import accuracy
 from tests.support import Scripted, dal, dal_json, edit_file, edit_table, snapshot, sql, write_study
 
-pytestmark = pytest.mark.usefixtures("one_sandbox")
 QUIET = (
     "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 )

@@ -15,8 +15,10 @@ import pytest
 from doctoragents_local import Study
 from doctoragents_local.files import shipped
 from doctoragents_local.jobs import audit
+from doctoragents_local.jobs.report.files import kept
 from doctoragents_local.release.contents import Unusable
 from doctoragents_local.release.manifest import FORMAT
+from doctoragents_local.release.releases import Releases
 from tests.support import ONE_MODEL, Scripted, edit_table, slopes, spec, write_study
 
 HERE = Path(__file__).parent
@@ -37,8 +39,12 @@ def test_it_opens(archive, tmp_path):
         assert [(each.state, each.damage) for each in study.releases()] == [("live", None)]
         assert any(trial.verdict == "accepted" for step in study.history().steps for trial in step.trials)
         expected = pl.read_csv(tmp_path / "expected.csv")["prediction"].to_list()
-        with suppress(Unusable):  # which other library versions may rightly make it
+        changed = Releases(tmp_path).manifest().changed_libraries()
+        others = any(not name.startswith("doctoragents-local") for name in changed)
+        with suppress(*[Unusable] * others):  # which only other versions of the libraries may make it
             assert study.predict()["prediction"].to_list() == pytest.approx(expected, abs=1e-5)
+        assert not study.report(refits=0).warnings
+        assert kept(tmp_path / "releases/live").accuracy.pooled
         edit_table(tmp_path / "cohort.csv", lambda cohort: cohort[:-1])
         refit = study.retrain().refit
         assert (refit.live, refit.holdout_looks) == (True, 2)

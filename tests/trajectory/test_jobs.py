@@ -165,17 +165,36 @@ def test_a_release_refuses_another_model_and_changed_files(learned):
         ("transformers /a@11111111", "transformers /a@22222222", False),
         ("transformers /a@11111111", "transformers /moved@11111111", True),
         ("transformers /a@11111111", "vllm scripted@11111111", True),
-        ("transformers /a@11111111", "vllm scripted", False),
+        ("transformers /a@11111111", "vllm scripted", True),
         ("transformers /a", "transformers /a@11111111", True),
         ("transformers scripted", "vllm main", True),
-        ("transformers scripted", "vllm scripted@11111111", False),
-        ("vllm scripted", "vllm scripted@11111111", False),
+        ("transformers /a", "vllm scripted@11111111", True),
+        ("transformers scripted", "transformers /a@11111111", False),
+        ("vllm scripted", "vllm scripted@11111111", True),
+        ("vllm scripted@22222222", "vllm scripted@11111111", False),
     ],
 )
 def test_a_release_tells_a_folders_weights_by_their_fingerprint(made, asked, same):
     (backend, name), llm = made.split(), Spy()
     llm.backend, llm.name = asked.split()
     assert Model(backend=backend, name=name, preset="scripted", url=None).is_(llm) == same
+
+
+def test_names_that_were_stored_without_a_fingerprint_still_find_their_model(lung):
+    llm = Spy()
+    assert run(lung, "extract", llm=llm).reader == "scripted"
+    edit_file(lung / "dal.toml", "[trajectory]\n", '[trajectory]\nextracted = "scripted"\n')
+    llm.backend, llm.name = "vllm", "scripted@11111111"
+    assert run(lung, "extract", llm=llm).reader == "scripted"
+    edit_file(lung / "dal.toml", '"scripted"', '"scripted@22222222"')
+    with pytest.raises(InputError, match="Make them agree"):
+        run(lung, "extract", llm=llm)
+
+
+def test_pandas_frames_are_read_as_polars_ones_are(lung):
+    cohort = pl.read_csv(lung / "cohort.csv").head(2)
+    ours, theirs = (run(lung, "predict", data={"cohort.csv": each}) for each in (cohort, cohort.to_pandas()))
+    assert ours["prediction"].to_list() == theirs["prediction"].to_list()
 
 
 def test_adapters_are_not_trained_on_other_weights_than_the_servers(lung, tmp_path):

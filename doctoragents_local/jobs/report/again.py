@@ -63,6 +63,11 @@ def report(
         stack.enter_context(threadpool_limits({"libscipy_openblas": 1}))  # more threads would only spin
         grader = (llm or stack.enter_context(judge_llm(folder, manifest.config, given))) if judge else None
         evidence = _renewed(folder, loaded, refits, reporter, warnings)
+        if _unpooled(evidence, loaded):
+            warnings.append(
+                "The curves show single patients, and cannot be drawn again without this release's data. "
+                "Keep the page as patient data."
+            )
         if store.exists:
             evidence.nested = nested(store, manifest.origin.run) or evidence.nested
         external = externals(loaded.path, warnings)
@@ -95,7 +100,7 @@ def _renewed(
     evidence, config = files.kept(release.path), reading_config(folder, release)
     if (folder / "dal.toml").exists():
         config = config.model_copy(update={"report": load_config(folder).report})
-    stale = not evidence or evidence.subgroup_names != config.report.subgroups
+    stale = not evidence or evidence.subgroup_names != config.report.subgroups or _unpooled(evidence, release)
     done = evidence.instability.refits if evidence and evidence.instability else 0
     refit = not done if refits is None else refits not in (0, done)
     if evidence and not (stale or refit):
@@ -118,13 +123,19 @@ def _renewed(
                 f"Release {release.number} has no readable {files.EVIDENCE}, and its data is gone.\n"
                 "Restore that file from a backup, or run  dal retrain  for a new release."
             )
-        elif stale:
+        elif evidence.subgroup_names != config.report.subgroups:
             warnings.append(
                 "The data has changed since this release, so new subgroups wait for the next one."
             )
         if refit:
             evidence.instability = instability(runner, release.model, inputs.samples, refits, same, reporter)
         return evidence
+
+
+def _unpooled(evidence: Evidence, release: Release) -> bool:
+    """Whether it has curves of a risk as version 0.1 drew them, a step for each patient."""
+    found = evidence.accuracy
+    return release.manifest.outcome.estimator == "classifier" and bool(found.plots) and not found.pooled
 
 
 def _built(folder: Path, release: Release, inputs: Inputs, runner: Runner) -> Built | None:

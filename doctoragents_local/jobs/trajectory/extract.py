@@ -22,7 +22,7 @@ from doctoragents_local.jobs import export
 from doctoragents_local.jobs.predict import table_files
 from doctoragents_local.jobs.trajectory.extracted import UNREAD
 from doctoragents_local.jobs.trajectory.session import Options, Result, Session, open_session
-from doctoragents_local.llm.fingerprint import mark_of, unmarked
+from doctoragents_local.llm.fingerprint import mark_of, same_name
 from doctoragents_local.llm.presets import Preset, preset_by_name, presets
 from doctoragents_local.llm.protocol import LLM
 from doctoragents_local.trajectory.calls import digest
@@ -101,11 +101,9 @@ def _name(llm: LLM, named: str | None) -> str:
     """One that either back end can find the model by."""
     known = llm.backend == "vllm" and llm.preset.name in presets()
     name = llm.preset.name + mark_of(llm.name) if known else llm.name
-    if llm.backend == "transformers" and named == unmarked(name):  # a folder, as older studies name it
-        name = named
-    if named and named != name:
+    if named and not same_name(named, name):
         raise InputError(f'dal.toml has  extracted = "{named}", and this model is "{name}". Make them agree.')
-    return name
+    return named or name
 
 
 def _method(config: Config, name: str) -> Method:

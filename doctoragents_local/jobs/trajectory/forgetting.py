@@ -11,18 +11,17 @@ from doctoragents_local.trajectory.releases import POOL, RETIRED, Shelf
 
 def forget(folder: Path, db: duckdb.DuckDBPyConnection, subject: str) -> list[str]:
     """Gives the adapters and releases that learned from the subject, as paths within the study."""
-    shelf = Shelf(folder)
+    shelf, holds = Shelf(folder), dict(db.execute(query("trajectory_uses_hold"), [subject]).fetchall())
 
     def may_hold(path: Path) -> bool:
         """A database that was lost, or restored from a backup, does not know every file."""
-        users = db.execute(query("trajectory_uses_read"), [shelf.name(path)]).fetchall()
-        return not users or (subject,) in users
+        return bool(holds.get(shelf.name(path), True))
 
     for draft in shelf.folder.glob("*/.draft"):  # left by a job that was killed
         shutil.rmtree(draft)
     for draft in shelf.folder.glob(f"releases/*/.{POOL}.*"):
         draft.unlink()
-    for page in filter(may_hold, list(shelf.folder.glob("patients/*"))):
+    for page in filter(may_hold, [path for path in shelf.folder.glob("patients/*") if path.is_file()]):
         page.unlink()
         db.execute(query("trajectory_uses_remove"), [shelf.name(page)])
     for number in shelf.releases.numbers():

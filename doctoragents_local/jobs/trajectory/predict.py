@@ -9,6 +9,7 @@ import polars as pl
 
 from doctoragents_local.data.config import Config, load_config
 from doctoragents_local.data.extract import read_extract
+from doctoragents_local.data.folder import as_frames
 from doctoragents_local.data.samples import build_samples
 from doctoragents_local.data.visibility import SAME_DAY_EVENTS, SAME_DAY_NOTES
 from doctoragents_local.errors import DalError, InputError
@@ -47,7 +48,7 @@ def reading_config(folder: Path, release: Release | None) -> Config:
 
 
 def read_records(folder: Path, config: Config, data: object, *, labelled: bool) -> Records:
-    frames = data if isinstance(data, Mapping) else None
+    frames = as_frames(data) if isinstance(data, Mapping) else None
     extract = read_extract(
         config, data_root(folder, config, data), labelled=labelled, frames=frames, named=True
     )

@@ -14,7 +14,7 @@ from doctoragents_local.data.config import Config
 from doctoragents_local.data.store import Store
 from doctoragents_local.errors import InputError
 from doctoragents_local.llm.connect import open_embedder, open_llm
-from doctoragents_local.llm.fingerprint import unmarked
+from doctoragents_local.llm.fingerprint import same_name
 from doctoragents_local.llm.protocol import LLM, Embedder, LLMError
 from doctoragents_local.trajectory.calls import Calls, Steps, Usage
 from doctoragents_local.trajectory.method import Method
@@ -57,7 +57,7 @@ class Session:
     def embedder(self, name: str) -> Embedder:
         if self.own_embedder is None:
             self.own_embedder = open_embedder(name)
-        if name not in (self.own_embedder.name, unmarked(self.own_embedder.name)):
+        if not same_name(name, self.own_embedder.name):
             raise InputError(
                 f"The pool was embedded by {name}, and this embedder is {self.own_embedder.name}.\n"
                 "Use that one, or embed the pool again:  dal trajectory learn"

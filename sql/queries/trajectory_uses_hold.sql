@@ -1,0 +1,1 @@
+SELECT path, bool_or(subject = ?) FROM trajectory_uses GROUP BY path

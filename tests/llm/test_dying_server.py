@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
+
 from tests.support import dal, dal_json, plainest
 
 
+@pytest.mark.slow
 def test_the_run_says_so_exits_1_and_can_be_resumed(serve, study):
     def answer(body):
         schema = body["response_format"]["json_schema"]["schema"]

@@ -60,6 +60,7 @@ def moments(folder, into, monkeypatch, job):
     return copies
 
 
+@pytest.mark.slow
 def test_a_kill_at_any_write_of_a_night_loses_nothing(registry, tmp_path, monkeypatch):
     edit_file(registry.folder / "dal.toml", "[cohort]", "[retrain]\nkeep = 1\n[cohort]")
     for subjects in (605, 610):

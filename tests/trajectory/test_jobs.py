@@ -191,6 +191,7 @@ def test_names_that_were_stored_without_a_fingerprint_still_find_their_model(lun
         run(lung, "extract", llm=llm)
 
 
+@pytest.mark.filterwarnings("ignore::doctoragents_local.DataWarning")
 def test_pandas_frames_are_read_as_polars_ones_are(lung):
     cohort = pl.read_csv(lung / "cohort.csv").head(2)
     ours, theirs = (run(lung, "predict", data={"cohort.csv": each}) for each in (cohort, cohort.to_pandas()))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from doctoragents_local.cli.common import json_option, open_study, show
+from doctoragents_local.cli.common import as_warnings, json_option, open_study, show
 
 if TYPE_CHECKING:
     from doctoragents_local.data.variables import Variable
@@ -50,7 +50,7 @@ def _described(found: Findings) -> str:
     for leak in found.leaks:
         verdict = "allowed" if leak.allowed else "likely" if leak.likely else "possible"
         lines.append(f"  {leak.variable} ({verdict}): {leak.evidence}")
-    return "\n".join([*lines, *(f"\nWarning: {warning}" for warning in found.warnings)])
+    return "\n".join([*lines, *(f"\n{line}" for line in as_warnings(found.warnings))])
 
 
 def _table(variables: tuple[Variable, ...]) -> list[str]:

@@ -37,7 +37,8 @@ def as_warnings(messages: Iterable[str]) -> list[str]:
 
 
 def warn(message: str) -> None:
-    click.echo(printable(f"Warning: {message}"), err=True)
+    [line] = as_warnings([message])
+    click.echo(printable(line), err=True)
 
 
 def printable(text: str) -> str:

@@ -124,7 +124,7 @@ def test_one_file_of_a_glob_does_not_settle_anothers_numbers(study):
         ("e.csv", "subject_id,time,code,value,value\n", '2 columns called "value"'),
         ("e.csv", CSV.replace("1.5", "1,5"), "line 2: 5 cells"),
         ("e.csv", CSV.replace("Hämo", '"Hämo'), "quote"),
-        ("e.csv.gz", gzip.compress(CSV.encode())[:-9], "damaged"),
+        ("e.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-9], "damaged"),
         *((f"e.{kind}", CSV, "damaged") for kind in ("parquet", "xlsx", "xls", "sav", "sas7bdat", "csv.gz")),
     ],
 )

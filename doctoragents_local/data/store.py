@@ -129,9 +129,8 @@ class Store:
             [(source, kind, facts)] = found
             rows = db.sql(query(f"{kind}_read"), params=[source]).pl()
         facts = json.loads(facts)
-        return Table(
-            rows, Tally(**facts["tally"]), frozenset(facts["clocks"]), facts["names"], facts["units"]
-        )
+        tally, clocks = Tally(**facts["tally"]), frozenset(facts["clocks"])
+        return Table(rows, tally, clocks, facts["names"], facts["units"], facts.get("settled", {}))
 
     def replaced(self, kind: str, run: int, tables: Sequence[Table]) -> tuple[pl.DataFrame, pl.DataFrame]:
         """The rows that a run had, and those of these tables; both without the tables that are unchanged."""
@@ -171,7 +170,7 @@ class Store:
 
 def _insert(db: duckdb.DuckDBPyConnection, kind: str, table: Table, time_unit: str | None) -> None:
     facts = {"tally": asdict(table.tally), "clocks": sorted(table.clocks), "names": table.names}
-    facts["units"] = table.units
+    facts |= {"units": table.units, "settled": table.settled}
     values = [kind, table.name, table.fingerprint, time_unit, json.dumps(facts), time.time()]
     [(source,)] = db.execute(query("sources_add"), values).fetchall()
     # A stream, so that the table is never held twice.

@@ -37,6 +37,7 @@ class Table:
     clocks: frozenset[Clock]
     names: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)  # from a dictionary
+    settled: dict[str, str] = field(default_factory=dict)  # what its rows showed of how to read it
     name: str = ""
     fingerprint: str = ""  # of the files and of the keys that say how to read them
 

@@ -118,10 +118,11 @@ def _readings(cells: pl.Series) -> pl.DataFrame:
     return parts.unnest("parts").drop_nulls("digits").with_columns(read("."), read(","))
 
 
-def decimal_mark(columns: Iterable[pl.Series], *, one_style: bool) -> str | None:
+def decimal_mark(columns: Iterable[pl.Series], earlier: str | None, *, one_style: bool) -> str | None:
     """The mark that a table's numbers settle, or None where they use both.
 
     Only 1,234 and 1.234 are in doubt. Other cells settle them only in a table that has `one_style`.
+    Without any such cell, the mark that an `earlier` extract settled does.
     """
     texts = [column for column in columns if column.dtype == pl.String]
     with_commas = [text.filter(text.str.contains(",", literal=True)) for text in texts]
@@ -133,6 +134,7 @@ def decimal_mark(columns: Iterable[pl.Series], *, one_style: bool) -> str | None
         for mark, other in (".,", ",.")
         if any((each[mark].is_not_null() & each[other].is_null()).any() for each in readings)
     }
+    marks = marks or ({earlier} if earlier else set())
     return marks.pop() if one_style and len(marks) == 1 else None
 
 

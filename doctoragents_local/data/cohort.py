@@ -5,8 +5,12 @@ import polars as pl
 from doctoragents_local.data import cells, limits
 from doctoragents_local.data.cells import BadCell
 from doctoragents_local.data.config import Config
-from doctoragents_local.data.index import GONE, at_risk, from_index
+from doctoragents_local.data.incidence import COMPETING, EVENT
+from doctoragents_local.data.index import GONE, from_index, has_left
 from doctoragents_local.data.keys import Cohort
+from doctoragents_local.data.labels import endings
+from doctoragents_local.data.occurrences import HAD_COMPETING, HAD_OUTCOME
+from doctoragents_local.data.origin import find_origin, remaining
 from doctoragents_local.data.tables import UNSELECTED, Reader, Table, Tally
 from doctoragents_local.errors import InputError
 
@@ -36,15 +40,20 @@ def _columns(table: Cohort, labelled: bool) -> dict[str, str]:
     return {role: name for role in roles if labelled and (name := getattr(table, role))}
 
 
-def parse_cohort(raw: pl.DataFrame, config: Config, labelled: bool) -> Table:
-    """A row a prediction. `static` is a JSON object of text, with numbers spelled plainly."""
-    table, static = config.cohort, _static(config)
+def parse_cohort(
+    raw: pl.DataFrame, config: Config, labelled: bool, settled: dict[str, str] | None = None
+) -> Table:
+    """A row a prediction. `static` is a JSON object of text, with numbers spelled plainly.
+
+    Unless it is `labelled`, every row stays, and has a `note` if the subject was no longer at risk.
+    """
+    table, static, settled = config.cohort, _static(config), {} if settled is None else settled
     if not (table.index or table.where):
         _limit(raw.height, table)
     columns = _columns(table, labelled)
     numeric = [*static, *map(columns.get, ("label", "followup", "comparator"))]
     numeric += [table.time, columns.get("until")] if config.task.time_unit else []
-    reader = Reader(raw, table, config.task, [name for name in numeric if name])
+    reader = Reader(raw, table, config.task, [name for name in numeric if name], settled)
     subjects, time = reader.subjects(table.subject), reader.times(table.time, late=False)
     kept = ~reader.empty_rows(subjects)
     if not kept.any():
@@ -94,19 +103,78 @@ def parse_cohort(raw: pl.DataFrame, config: Config, labelled: bool) -> Table:
     if table.index:
         rows = from_index(rows, every, sources, config, reader.clocks)
         left_out["not an index event"] = int(chosen.sum()) - rows.height
-        if labelled:
-            everyone, rows = rows.height, at_risk(rows, every, config)
-            rows = rows.with_columns(cells.as_text(rows["given_time"]))
-            left_out[GONE] = everyone - rows.height
+    questions: tuple[str, ...] = ()
+    if labelled:
+        if table.followup:
+            settled["followup_from"], questions = find_origin(rows, every, config)
+        everyone, rows = rows.height, _at_risk(rows, every, config, settled)
+        rows = rows.with_columns(cells.as_text(rows["given_time"]))
+        left_out[GONE] = everyone - rows.height
+    else:
+        rows = _noted(
+            rows, every.with_columns(_hindsight(raw, config, settled).filter(kept)), config, settled
+        )
     _limit(rows.height, table)
-    fields = [pl.col(f"static {at}").alias(name) for at, name in enumerate(static)]
+    fields = pl.DataFrame([rows[f"static {at}"].alias(name) for at, name in enumerate(static)])
     rows = rows.select(
         pl.int_range(pl.len(), dtype=pl.UInt32).alias("row"),
         *("subject", "time", "precision", "given_subject", "given_time", *ROLES),
-        static=pl.struct(fields).struct.json_encode() if static else pl.lit("{}"),
+        *(() if labelled else ("note",)),
+        static=fields.to_struct().struct.json_encode() if static else pl.lit("{}"),
     )
     left_out = {reason: count for reason, count in left_out.items() if count}
-    return Table(rows, Tally(raw.height, left_out), frozenset(reader.clocks))
+    return Table(rows, Tally(raw.height, left_out), frozenset(reader.clocks), questions=questions)
+
+
+def _shortened(
+    rows: pl.DataFrame, every: pl.DataFrame, config: Config, settled: dict[str, str]
+) -> pl.DataFrame:
+    """With follow-up from the prediction time, whether it was `over`, and whether the subject had `left`."""
+    origin = config.cohort.followup_from or settled.get("followup_from", "time")
+    return remaining(rows, every, origin, config).with_columns(left=has_left(rows, every, config))
+
+
+def _at_risk(
+    rows: pl.DataFrame, every: pl.DataFrame, config: Config, settled: dict[str, str]
+) -> pl.DataFrame:
+    """The rows whose outcome was still open at the prediction time."""
+    rows = _shortened(rows, every, config, settled).remove(pl.col("over") | pl.col("left"))
+    if rows.is_empty():
+        raise InputError(
+            f"{config.cohort.path}: every subject {GONE}.\n"
+            "Correct  followup  in [cohort], or  offset  or  until  in [cohort.index] in dal.toml."
+        )
+    return rows
+
+
+def _hindsight(raw: pl.DataFrame, config: Config, settled: dict[str, str]) -> pl.DataFrame:
+    """What new data says of how and when each row's follow-up ended. These columns may be blank."""
+    table, task = config.cohort, config.task
+    numeric = [table.followup, table.until if task.time_unit else None]
+    reader = Reader(raw, table, task, [name for name in numeric if name], settled)
+    found = pl.DataFrame({"event": pl.zeros(raw.height, eager=True)})
+    if table.followup and task.outcome in ("binary", "survival"):
+        events = endings(_label(reader, table.label, task.positive)["label"], task.positive, task.competing)
+        found = pl.DataFrame({"event": events, "followup": reader.spans(table.followup)})
+    return found.with_columns(until=reader.times(table.until, late=False).at) if table.until else found
+
+
+def _noted(rows: pl.DataFrame, every: pl.DataFrame, config: Config, settled: dict[str, str]) -> pl.DataFrame:
+    """With a `note` where the cohort's own columns say that the subject was no longer at risk."""
+    index = config.cohort.index
+    sample = ["subject"] if index and index.pick == "first" else ["subject", "time"]
+    told = every.select("line", pl.col("event", "followup").max().over(sample))
+    rows = _shortened(
+        rows.drop("followup").join(told, on="line", maintain_order="left"), every, config, settled
+    )
+    return rows.with_columns(
+        note=pl.when(pl.col("over"), event=EVENT)
+        .then(pl.lit(HAD_OUTCOME))
+        .when(pl.col("over"), event=COMPETING)
+        .then(pl.lit(HAD_COMPETING))
+        .when("left")
+        .then(pl.lit(GONE))
+    )
 
 
 def _limit(rows: int, table: Cohort) -> None:

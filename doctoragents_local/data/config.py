@@ -10,8 +10,8 @@ from zoneinfo import available_timezones
 from pydantic import Field, PositiveInt, ValidationError, model_validator
 
 from doctoragents_local.data.durations import DAY, SECONDS, TimeUnit, seconds
+from doctoragents_local.data.keys import DERIVING, Duration, Names, OutcomeEvent, Query, Section, optional
 from doctoragents_local.data.keys import Cohort as Cohort
-from doctoragents_local.data.keys import Duration, Names, OutcomeEvent, Query, Section
 from doctoragents_local.data.keys import Events as Events
 from doctoragents_local.data.keys import Source as Source
 from doctoragents_local.data.names import folded, suggestion
@@ -23,6 +23,8 @@ class Task(Section):
     outcome: Literal["binary", "multiclass", "regression", "survival"] = "binary"
     metric: str | None = None
     positive: str | None = None
+    competing: Names = optional(())
+    censored: Names = optional(())
     prevalence: float | None = Field(default=None, gt=0, lt=1)
     time_unit: TimeUnit | None = None
     timezone: str | None = None
@@ -59,6 +61,13 @@ class Task(Section):
     def _consistent(self) -> Self:
         if self.outcome == "survival" and not self.horizon:
             raise ValueError('a survival outcome needs a horizon, such as  horizon = "5y"')
+        if (self.competing or self.censored) and self.outcome not in ("binary", "survival"):
+            raise ValueError("competing and censored are for a survival or a binary outcome.")
+        labels = [label.lower() for label in (self.positive, *self.competing, *self.censored) if label]
+        if len(set(labels)) < len(labels):
+            raise ValueError("a label can be only one of positive, competing and censored.")
+        if self.censored and self.outcome == "binary":
+            raise ValueError('censored  needs  outcome = "survival". A censored binary label is blank.')
         if 0 in (self.horizon_span, self.lookback and self.span(self.lookback)):
             raise ValueError("horizon and lookback must be longer than 0.")
         if self.time_unit and (self.timezone or self.as_of):
@@ -175,6 +184,8 @@ class Config(Section):
                 raise ValueError(
                     "[cohort.outcome] gives a binary or survival label of 0 or 1. Correct [task]."
                 )
+            if self.task.competing or self.task.censored:
+                raise ValueError("a derived outcome has no labels to list in [task]. Use [cohort.competing].")
             if not self.task.horizon:
                 raise ValueError('[cohort.outcome] needs a horizon in [task], such as  horizon = "365d"')
             self._check_case_control(self.cohort.outcome)
@@ -201,6 +212,14 @@ class Config(Section):
             raise ValueError("gap in [cohort.outcome] must be shorter than the horizon.")
         if outcome.followup and self.task.steps(outcome.followup) < horizon:
             raise ValueError("followup in [cohort.outcome] must be at least the horizon.")
+
+    @property
+    def censors_blank_labels(self) -> bool:
+        """Whether a binary outcome's samples that were lost before the horizon count while followed."""
+        task, cohort = self.task, self.cohort
+        followed = cohort.followup or (cohort.outcome and not cohort.outcome.followup)
+        case_control = task.prevalence or cohort.match
+        return bool(task.outcome == "binary" and task.horizon and followed and not case_control)
 
     @property
     def hides_same_day_notes(self) -> bool:
@@ -241,7 +260,7 @@ def _respelled(table: S, like: Source) -> S:
         update["tables"] = table.tables | {
             name: like.tables[name] for name in table.tables if name in like.tables
         }
-    for key in ("outcome", "end"):
+    for key in DERIVING:
         if (part := getattr(table, key, None)) and (theirs := getattr(like, key)):
             update[key] = _respelled(part, theirs)
     return table.model_copy(update=update)

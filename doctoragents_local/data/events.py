@@ -22,10 +22,10 @@ def event_columns(table: Events) -> list[str]:
     return [name for name in dict.fromkeys((*roles, *more)) if name]
 
 
-def parse_events(raw: pl.DataFrame, table: Events, task: Task) -> Table:
+def parse_events(raw: pl.DataFrame, table: Events, task: Task, settled: dict[str, str]) -> Table:
     """`precision` describes the later of `time` and `available`."""
     numeric = [*table.columns, table.value, *((table.time, table.available) if task.time_unit else ())]
-    reader = Reader(raw, table, task, [name for name in numeric if name])
+    reader = Reader(raw, table, task, [name for name in numeric if name], settled)
     subjects = reader.subjects(table.subject)
     time = reader.times(table.time, late=True)
     available = reader.times(table.available, late=True) if table.available else None

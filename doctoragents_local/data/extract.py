@@ -18,8 +18,10 @@ from doctoragents_local.data.dictionaries import described
 from doctoragents_local.data.events import event_columns, parse_events
 from doctoragents_local.data.folder import Folder
 from doctoragents_local.data.followup import with_outcomes
+from doctoragents_local.data.headers import pick
 from doctoragents_local.data.keys import Cohort, Events
-from doctoragents_local.data.names import suggestion
+from doctoragents_local.data.names import among, suggestion
+from doctoragents_local.data.occurrences import Occurrences, note_earlier_events
 from doctoragents_local.data.sources import files_of
 from doctoragents_local.data.tables import Table, Tally
 from doctoragents_local.errors import InputError
@@ -27,7 +29,7 @@ from doctoragents_local.errors import InputError
 if TYPE_CHECKING:
     from doctoragents_local.data.store import Store
 
-READING_RULES = 3  # raise it when a file would be read differently, so that stored tables are read again
+READING_RULES = 4  # raise it when a file would be read differently, so that stored tables are read again
 
 
 @dataclass(frozen=True)
@@ -49,12 +51,16 @@ class Extract:
     def units(self) -> dict[str, str]:
         return {code: unit for table in (self.cohort, *self.events) for code, unit in table.units.items()}
 
+    @property
+    def settled(self) -> list[dict[str, str]]:
+        return [table.settled for table in (self.cohort, *self.events)]
+
     @cached_property
     def digest(self) -> str:
         """Of the content, whatever its order and spelling. Another version of Polars may give another."""
         digest = hashlib.sha256()
         for rows in (
-            self.cohort.rows.drop("row", "given_subject", "given_time"),
+            self.cohort.rows.drop("row", "given_subject", "given_time", "note", strict=False),
             *(t.rows for t in self.events),
         ):
             digest.update(rows.height.to_bytes(8))
@@ -70,39 +76,49 @@ def read_extract(
     store: "Store | None" = None,
     frames: Mapping[str, pl.DataFrame] | None = None,
     named: bool = False,
+    settled: Sequence[Mapping[str, str]] = (),
 ) -> Extract:
     """Read the study's tables from `root`, or from `frames` by their `path`. Nothing is written.
 
     Only LLMs read the descriptions of codes, so prediction leaves them unread unless they are to be `named`.
+    `settled` is that of the extract that a release was trained on, and decides what these rows leave open.
     """
     folder, paths = Folder(root, frames or {}), [source.path for source in config.sources]
     for path in folder.frames.keys() - paths:
         raise InputError(f'No table in dal.toml has the path "{path}".{suggestion(path, paths)}')
 
-    def cohort(events: Sequence[Table]) -> Table:
-        table = config.cohort
-        unread = [name for name in (table.label, table.followup, table.until) if name and not labelled]
-        parsed = parse_cohort(folder.table(table, cohort_columns(config, labelled), unread), config, labelled)
-        if not labelled:
-            return parsed
-        return described(
-            with_outcomes(parsed, events, config, folder) if table.outcome else parsed, table, folder
+    def cohort(events: Sequence[Table], learned: dict[str, str]) -> Table:
+        table, needed = config.cohort, cohort_columns(config, labelled)
+        # New data need not have these. Where it does, they say who is no longer at risk.
+        optional = [name for name in (table.label, table.followup, table.until) if name and not labelled]
+        raw = pick(folder.table(table, needed, optional, among(optional)), needed, table.path, optional)
+        parsed, others = (
+            parse_cohort(raw, config, labelled, learned),
+            Occurrences(folder, config.task, learned),
         )
+        if not labelled:
+            parsed = replace(parsed, rows=note_earlier_events(parsed.rows, config, others))
+        elif table.outcome:
+            parsed = with_outcomes(parsed, events, config, others)
+        parsed = replace(parsed, clocks=parsed.clocks | others.clocks, settled=learned)
+        return described(parsed, table, folder) if labelled else parsed
 
-    def events(table: Events) -> Table:
-        parsed = parse_events(folder.table(table, event_columns(table)), table, config.task)
+    def events(table: Events, learned: dict[str, str]) -> Table:
+        parsed = parse_events(folder.table(table, event_columns(table)), table, config.task, learned)
+        parsed = replace(parsed, settled=learned)
         return described(parsed, table, folder) if labelled or named else parsed
 
     keys: list[Cohort | Events] = [config.cohort, *config.events]
     fingerprints = [_fingerprint(table, config, folder) if labelled else "" for table in keys]
 
-    def load(at: int, parse: Callable[[], Table]) -> Table:
+    def load(at: int, parse: Callable[[dict[str, str]], Table]) -> Table:
         source = keys[at]
         count = sum(each.path == source.path for each in keys[: at + 1])
         name = source.path + (f" ({count})" if count > 1 else "")
         fingerprint = fingerprints[at]
         try:
-            table = (store.load(fingerprint) if store and labelled else None) or parse()
+            stored = store.load(fingerprint) if store and labelled else None
+            table = stored or parse(dict(settled[at]) if settled else {})
         except BadCell as error:
             raise error.within(source.path) from None
         return replace(table, name=name, fingerprint=fingerprint)
@@ -125,11 +141,21 @@ def _fingerprint(source: Cohort | Events, config: Config, folder: Folder) -> str
         READING_RULES,
         [table.model_dump(mode="json") for table in ((source, *config.events) if derived else (source,))],
         config.task.model_dump(mode="json", include={"time_unit", "timezone", "positive"}),
-        config.task.model_dump(mode="json", include={"outcome", "horizon", "as_of"}) if derived else (),
+        _outcome_keys(config) if isinstance(source, Cohort) else (),
         () if isinstance(source, Events) else config.variables.exclude,
         [(name, each.st_ino, each.st_size, each.st_mtime_ns, each.st_ctime_ns) for name, each in stats],
     ]
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()
+
+
+def _outcome_keys(config: Config) -> list[object]:
+    """The keys of [task] that labels depend on, and whether questions about them have been answered."""
+    task, outcome = config.task, config.cohort.outcome
+    return [
+        task.model_dump(mode="json", include={"outcome", "horizon", "as_of", "prevalence", "competing"}),
+        "competing" in task.model_fields_set,
+        outcome and "complete" in outcome.model_fields_set,
+    ]
 
 
 def _check_clocks(extract: Extract) -> None:

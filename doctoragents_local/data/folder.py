@@ -1,6 +1,6 @@
 """A folder of exports, as the raw tables that `dal.toml` describes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ from doctoragents_local.data.cells import empty_rows, identifiers
 from doctoragents_local.data.headers import pick
 from doctoragents_local.data.keys import Query, Rows, Source
 from doctoragents_local.data.names import folded
-from doctoragents_local.data.sources import files_of, read_raw
+from doctoragents_local.data.sources import files_of, matching_files, read_raw
 from doctoragents_local.data.standards.fhir import read_fhir
 from doctoragents_local.data.standards.meds import from_meds
 from doctoragents_local.data.standards.omop import read_omop
@@ -38,11 +38,24 @@ class Folder:
         # One often serves as cohort, outcome and events.
         self._standards: dict[tuple[str, str], pl.DataFrame] = {}
 
-    def table(self, source: Query, needed: Sequence[str], unread: Sequence[str] = ()) -> pl.DataFrame:
-        """The `needed` columns. A query may name the `unread` ones, though its file lacks them."""
+    def table(
+        self,
+        source: Query,
+        needed: Sequence[str],
+        unread: Sequence[str] = (),
+        also: Callable[[str], bool] | None = None,
+    ) -> pl.DataFrame:
+        """The `needed` columns, and any that `also` accepts.
+
+        A query may name the `unread` ones, though its file lacks them.
+        """
         if not source.query:
-            return pick(self._rows(source, needed), needed, source.path)
-        return pick(self.whole(source, unread), needed, f"The query on {source.path}")
+            return pick(self._rows(source, needed, also), needed, source.path, also=also)
+        return pick(self.whole(source, unread), needed, f"The query on {source.path}", also=also)
+
+    def has(self, source: Source) -> bool:
+        """Whether the table is there at all."""
+        return source.path in self.frames or bool(matching_files(source, self.root))
 
     def whole(self, source: Query, unread: Sequence[str] = ()) -> pl.DataFrame:
         data = self._rows(source, ())
@@ -64,9 +77,11 @@ class Folder:
         tables = {"data": data} | {name: self._rows(each, ()) for name, each in source.tables.items()}
         return run_query(source.query, tables, source.path)
 
-    def _rows(self, source: Source, needed: Sequence[str]) -> pl.DataFrame:
+    def _rows(
+        self, source: Source, needed: Sequence[str], also: Callable[[str], bool] | None = None
+    ) -> pl.DataFrame:
         if not (isinstance(source, Rows) and source.format):
-            return self._plain(source, needed)
+            return self._plain(source, needed, also)
         if (key := (source.format, source.path)) not in self._standards:
             self._standards[key] = self._standard(source)
         return self._standards[key]
@@ -79,7 +94,9 @@ class Folder:
         paths = files_of(source, self.root)
         return read_omop(paths, source) if source.format == "omop" else read_fhir(paths, source.encoding)
 
-    def _plain(self, source: Source, needed: Sequence[str]) -> pl.DataFrame:
+    def _plain(
+        self, source: Source, needed: Sequence[str], also: Callable[[str], bool] | None = None
+    ) -> pl.DataFrame:
         if source.path in self.frames:
             return self.frames[source.path]
-        return read_raw(source, self.root, needed)
+        return read_raw(source, self.root, needed, also)

@@ -1,12 +1,12 @@
 """Finding a table's header, and the columns that `dal.toml` names."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import polars as pl
 
 from doctoragents_local.data import limits
-from doctoragents_local.data.names import folded, suggestion
+from doctoragents_local.data.names import among, folded, suggestion
 from doctoragents_local.errors import InputError
 
 HEAD_ROWS = 50
@@ -41,8 +41,17 @@ def with_header(body: pl.DataFrame, header: Sequence[str], file: str) -> pl.Data
     return body.rename(dict(zip(body.columns, names, strict=True)))
 
 
-def pick(raw: pl.DataFrame, needed: Sequence[str], file: str, optional: Sequence[str] = ()) -> pl.DataFrame:
-    """These columns, under the names that `dal.toml` gives them. An `optional` one may be left blank."""
+def pick(
+    raw: pl.DataFrame,
+    needed: Sequence[str],
+    file: str,
+    optional: Sequence[str] = (),
+    also: Callable[[str], bool] | None = None,
+) -> pl.DataFrame:
+    """These columns, under the names that `dal.toml` gives them. An `optional` one may be left blank.
+
+    Any other plain column that `also` accepts comes too, under its own name.
+    """
     alike: dict[str, list[str]] = {}
     for column in raw.columns:
         alike.setdefault(folded(column.partition(REPEAT)[0]), []).append(column)
@@ -63,6 +72,14 @@ def pick(raw: pl.DataFrame, needed: Sequence[str], file: str, optional: Sequence
             raise InputError(f'{file} has {len(found)} columns called "{name}".\nRename all but one.')
         picked[name] = raw.get_column(found[0])
         kind = picked[name].dtype
-        if kind.is_nested() or kind in (pl.Binary, pl.Object):
+        if not _is_plain(kind):
             raise InputError(f'{file}, column "{name}" holds {kind}.\nExport it as text or numbers.')
+    if also:
+        named = among(picked)
+        more = (raw.get_column(name) for name in raw.columns if also(name) and not named(name))
+        picked |= {each.name: each for each in more if _is_plain(each.dtype)}
     return pl.DataFrame(picked)
+
+
+def _is_plain(kind: pl.DataType) -> bool:
+    return not (kind.is_nested() or kind in (pl.Binary, pl.Object))

@@ -38,24 +38,17 @@ def from_index(
     return rows.with_columns(given_time=_written(rows, task, clocks)).sort("line")
 
 
-def at_risk(rows: pl.DataFrame, every: pl.DataFrame, config: Config) -> pl.DataFrame:
-    """The rows whose outcome was still open at the prediction time, with follow-up counted from then."""
-    index, task = config.cohort.index, config.task
-    assert index
-    if index.offset and (offset := task.span(index.offset)):
-        rows = rows.with_columns((pl.col("followup") - offset).round(10)).remove(pl.col("followup") <= 0)
-    if index.until:
-        until = pl.col("until").min()
-        ends = [until.over("subject", "time"), *([until.over("subject")] if index.pick == "first" else [])]
-        rows = rows.join(every.select("line", end=pl.coalesce(ends)), on="line", maintain_order="left")
-        # A prediction on a date sees that whole day.
-        rows = rows.remove(pl.col("end") <= pl.col("time") + (pl.col("precision") == DATE) * (DAY - 1e-3))
-    if rows.is_empty():
-        raise InputError(
-            f"{config.cohort.path}: every subject {GONE}.\n"
-            "Correct  offset  or  until  in [cohort.index] in dal.toml."
-        )
-    return rows
+def has_left(rows: pl.DataFrame, every: pl.DataFrame, config: Config) -> pl.Series:
+    """Whether each row's `until` has come by its prediction time."""
+    index = config.cohort.index
+    if not (index and index.until):
+        return pl.repeat(False, rows.height, eager=True)
+    until = pl.col("until").min()
+    ends = [until.over("subject", "time"), *([until.over("subject")] if index.pick == "first" else [])]
+    rows = rows.join(every.select("line", end=pl.coalesce(ends)), on="line", maintain_order="left")
+    # A prediction on a date sees that whole day.
+    left = pl.col("end") <= pl.col("time") + (pl.col("precision") == DATE) * (DAY - 1e-3)
+    return rows.select(left.fill_null(False)).to_series()
 
 
 def _known_by_then(rows: pl.DataFrame, every: pl.DataFrame, column: str) -> pl.DataFrame:

@@ -27,6 +27,11 @@ Name = Annotated[str, Field(min_length=1)]
 Names = Annotated[tuple[Name, ...], AfterValidator(lambda names: tuple(dict.fromkeys(names)))]
 
 
+def optional(default: Any) -> Any:
+    """A key that is written out only when it is used, so that it changes no other study's hashes."""
+    return Field(default=default, exclude_if=lambda value: value == default)
+
+
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
@@ -67,6 +72,7 @@ Patterns = Annotated[
     Field(min_length=1),
 ]
 Standard = Literal["meds", "omop", "fhir"]
+DERIVING = ("outcome", "competing", "end")  # the tables within [cohort] from which labels are derived
 
 
 class Query(Source):
@@ -125,6 +131,10 @@ class OutcomeEvent(Rows):
     history: Duration | None = None
 
 
+class End(Rows):
+    strict: bool = optional(False)
+
+
 class Match(Section):
     controls: int = Field(default=10, ge=1)
     on: Name | None = None
@@ -135,6 +145,7 @@ class Cohort(Rows):
     time: Name = "prediction_time"
     label: Name = "label"
     followup: Name | None = None
+    followup_from: Literal["time", "entry", "zero"] | None = optional(None)
     static: Names = ()
     group: Name | None = None
     site: Name | None = None
@@ -142,12 +153,13 @@ class Cohort(Rows):
     dictionary: Dictionary | None = None
     index: Index | None = None
     outcome: OutcomeEvent | None = None
-    end: Rows | None = None
+    competing: OutcomeEvent | None = optional(None)
+    end: End | None = None
     match: Match | None = None
 
     @property
     def sources(self) -> tuple[Source, ...]:
-        parts = (self.dictionary, self.outcome, self.end)
+        parts = (self.dictionary, self.outcome, self.competing, self.end)
         return (*super().sources, *(source for part in parts if part for source in part.sources))
 
     @property
@@ -162,12 +174,12 @@ class Cohort(Rows):
     @model_validator(mode="before")
     @classmethod
     def _inherit(cls, given: Any) -> Any:
-        """An outcome or end without a path of its own lies in the cohort's table."""
+        """An outcome, competing event or end without a path of its own lies in the cohort's table."""
         if not isinstance(given, dict):
             return given
         given = {"time": "time" if given.get("format") else "prediction_time"} | given
         shared = {key: given[key] for key in Rows.model_fields if key in given and key != "where"}
-        parts = {key: part for key in ("outcome", "end") if isinstance(part := given.get(key), dict)}
+        parts = {key: part for key in DERIVING if isinstance(part := given.get(key), dict)}
         return given | {key: shared | part for key, part in parts.items() if "path" not in part}
 
     @model_validator(mode="after")
@@ -189,21 +201,26 @@ class Cohort(Rows):
         if self.match and (self.group or not self.outcome):
             raise ValueError("[cohort.match] needs [cohort.outcome], and its sets take the place of  group.")
         if not self.outcome:
-            if self.end:
-                raise ValueError("[cohort.end] is for a derived label. Add [cohort.outcome], or remove it.")
+            if self.end or self.competing:
+                table = "[cohort.end]" if self.end else "[cohort.competing]"
+                raise ValueError(f"{table} is for a derived label. Add [cohort.outcome], or remove it.")
         elif self.label != "label" or self.followup:
             raise ValueError(
                 "[cohort.outcome] derives the label and follow-up. Remove  label  and  followup."
             )
         elif self.end and self.outcome.complete:
             raise ValueError("give either [cohort.end] or  complete = true, which says that nobody is lost.")
+        if self.competing and (self.competing.gap or self.competing.followup or self.competing.history):
+            raise ValueError("gap, followup and history belong in [cohort.outcome], not [cohort.competing].")
+        if self.followup_from and not self.followup:
+            raise ValueError("followup_from  says where  followup  counts from. Add that, or remove it.")
         return self
 
     def hindsight(self, table: Rows) -> set[str]:
         """The columns of `table` that tell the outcome, or the end of follow-up, before its time."""
         place = (table.path, table.sheet)
         names = [self.label, self.followup, self.until] if place == (self.path, self.sheet) else []
-        for part in (self.outcome, self.end):
+        for part in (self.outcome, self.competing, self.end):
             if part and (part.path, part.sheet) == place and folded(part.time) != folded(table.time):
                 names += [part.time, *part.where]
         return {folded(name) for name in names if name}

@@ -47,9 +47,9 @@ def cases_and_controls(rows: pl.DataFrame, events: Sequence[Table], config: Conf
 
 
 def _unlabelled(rows: pl.DataFrame, which: pl.Expr, reason: str) -> pl.DataFrame:
-    which = (which & pl.col("label").is_not_null()).fill_null(False)
+    which = (which & pl.col("unknown").is_null()).fill_null(False)
     return rows.with_columns(
-        *(pl.when(~which).then(name) for name in ("label", "label_number")),
+        *(pl.when(~which).then(name) for name in ("label", "label_number", "followup")),
         unknown=pl.when(which).then(pl.lit(reason)).otherwise("unknown"),
     )
 

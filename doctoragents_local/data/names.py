@@ -1,13 +1,19 @@
 """Matching the names that people type with the names that exist."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 
 
 def folded(name: str) -> str:
     """A column's name without the differences that exports introduce: letter case and spacing."""
     return " ".join(name.replace("_", " ").split()).casefold()
+
+
+def among(names: Iterable[str]) -> Callable[[str], bool]:
+    """A test of whether a column is one of these, however an export spells it."""
+    known = set(map(folded, names))
+    return lambda name: folded(name) in known
 
 
 def spaced(name: str) -> str:

@@ -3,24 +3,33 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
 import polars as pl
 
-from doctoragents_local.data import limits
+from doctoragents_local.data import limits, plausible
+from doctoragents_local.data.config import Config
+from doctoragents_local.data.cutoff import extract_end, present
 from doctoragents_local.data.durations import DAY
 from doctoragents_local.data.extract import Extract
-from doctoragents_local.data.followup import extract_end
 from doctoragents_local.data.names import suggestion
+from doctoragents_local.data.twins import components, same_person
 from doctoragents_local.data.visibility import visible_events
 from doctoragents_local.errors import InputError
 
 EXTRACTED = "extracted/"  # starts the code of every event that an LLM read from the record
+TWINS = "subjects whose records are another's, and who are kept on that one's side of every split"
+NOT_YET = "the prediction time has not come yet"
+SHIFTED_COHORT, SHIFTED_EVENTS = 20 * 365 * DAY, 365 * DAY  # ahead of the clock
+UNSCORED = "comparator values that stand for not scored"
 
 
 @dataclass(frozen=True)
 class Samples:
-    cohort: pl.DataFrame  # sample, row, subject, time, group, site, label, label_number, followup, comparator
+    # sample, row, subject, time, group, site, label, label_number, followup, comparator; `person`, which
+    # the IDs of one patient share; and the `note` that says why a sample cannot be given a prediction
+    cohort: pl.DataFrame
     given: pl.DataFrame  # the subject and time columns as written; `row` is a position in it
     events: pl.DataFrame  # sample, ago, code, value, text, unit
     static: pl.DataFrame  # sample and the listed columns, as text
@@ -38,6 +47,15 @@ class Samples:
             events=self.events.filter(kept),
             static=self.static.filter(kept),
         )
+
+
+def has_outcome(config: Config) -> pl.Expr:
+    """Whether a sample can be trained on: it has a label, or was followed for a while without one."""
+    labelled = pl.col("label").is_not_null()
+    if not config.censors_blank_labels:
+        return labelled
+    lost = pl.col("followup").is_between(0, config.task.horizon_span, closed="none")
+    return labelled | lost.fill_null(False)
 
 
 def build_samples(extract: Extract, *, elsewhere: bool = False) -> Samples:
@@ -62,11 +80,17 @@ def build_samples(extract: Extract, *, elsewhere: bool = False) -> Samples:
     )
     if extract.labelled and extract.events and events.is_empty():
         raise InputError(_no_events(extract, tallies))
-    immature = _immature(extract) & pl.col("label").is_not_null()
+    immature = _immature(extract) & has_outcome(config)
     tallies |= extract.cohort.tally.samples
     tallies["repeated cohort rows"] = given.height - rows.height
     tallies["labels whose horizon has not passed"] = rows.filter(immature).height
     tallies["samples without events"] = rows.height - events["sample"].n_unique() if extract.events else 0
+
+    rows = rows.with_columns(person=same_person(extract, rows, events) if extract.labelled else "subject")
+    tallies[TWINS] = rows["subject"].n_unique() - rows["person"].n_unique()
+    comparator = _scored(rows["comparator"])
+    tallies[UNSCORED] = rows["comparator"].count() - comparator.count()
+    note = pl.lit(None, pl.String) if extract.labelled else pl.coalesce("note", _not_yet(extract))
 
     sites = {site.lower(): site for site in config.holdout.sites}
     cohort = rows.select(
@@ -76,8 +100,8 @@ def build_samples(extract: Extract, *, elsewhere: bool = False) -> Samples:
         pl.col("site")
         .str.to_lowercase()
         .replace_strict(sites, default=pl.col("site"), return_dtype=pl.String),
-        *(pl.when(~immature).then(name) for name in ("label", "label_number")),
-        *("followup", "comparator"),
+        *(pl.when(~immature).then(name) for name in ("label", "label_number", "followup")),
+        *(comparator, "person", note.alias("note")),
     )
     static = rows.select("sample")
     if listed := {name: pl.String for name in config.cohort.static if name not in config.variables.exclude}:
@@ -120,23 +144,37 @@ def _immature(extract: Extract) -> pl.Expr:
     task = extract.config.task
     if task.horizon_span is None or task.time_unit or task.outcome == "survival" or not extract.labelled:
         return pl.lit(False)
-    latest = extract_end(task, extract.cohort.rows["time"], [table.rows["time"] for table in extract.events])
+    latest = extract_end(task, extract.cohort.rows, [table.rows for table in extract.events])
     return (pl.col("time") + task.horizon_span * DAY) // DAY > latest // DAY
 
 
-def _groups(rows: pl.DataFrame) -> pl.Series:
-    """Subjects that share a group, directly or through others, are named after the first of them."""
-    if rows["group"].is_null().all():
-        return rows["subject"]
-    from scipy.sparse import coo_array, csgraph  # slow to import, and most studies have no groups
+def _not_yet(extract: Extract) -> pl.Expr:
+    """The note for a sample whose prediction time is still to come, so that its events are incomplete."""
+    task, cohort = extract.config.task, extract.cohort
+    if task.time_unit:
+        return pl.lit(None, pl.String)
+    now = present(task.timezone or ("UTC" if "offset" in cohort.clocks else None))
+    times = [table.rows["time"] for table in (cohort, *extract.events) if table.rows.height]
+    # De-identified data may be shifted into the future, and then says nothing of the present.
+    ahead = [cast(float, each.median()) - now for each in times]
+    if ahead[0] > SHIFTED_COHORT or max(ahead[1:], default=0) > SHIFTED_EVENTS:
+        return pl.lit(None, pl.String)
+    return pl.when(pl.col("time") > now).then(pl.lit(NOT_YET))
 
-    group = pl.col("group").str.to_lowercase()
-    nodes = rows.select(a=pl.col("subject").rank("dense"), b=group.rank("dense") + rows.height)
-    links, size = nodes.drop_nulls(), 2 * rows.height + 1
-    graph = coo_array(
-        (np.ones(links.height), (links["a"].to_numpy(), links["b"].to_numpy())), shape=(size, size)
-    )
-    component = csgraph.connected_components(graph, directed=False)[1][nodes["a"].to_numpy()]
-    return (
-        rows.with_columns(component=component).select(pl.col("subject").min().over("component")).to_series()
-    )
+
+def _scored(comparator: pl.Series) -> pl.Series:
+    """The comparator, blank where a code such as -1 or 999 says that the score was not worked out."""
+    values = comparator.drop_nulls().sort().to_numpy()
+    codes = list(plausible.learn(values).unknown) if len(values) else []
+    negative = np.unique(values[values < 0])
+    # Unlike a variable, a short scale does not keep its -1: a wrong guess here only compares fewer samples.
+    if len(negative) == 1 and negative[0] in plausible.CODES and len(np.unique(values)) > 2:
+        codes.append(negative[0])
+    return comparator.replace(dict.fromkeys(codes)) if codes else comparator
+
+
+def _groups(rows: pl.DataFrame) -> pl.Series:
+    """Persons that share a group, directly or through others, are named after the first of them."""
+    if rows["group"].is_null().all():
+        return rows["person"]
+    return components(rows["person"], rows["group"].str.to_lowercase())

@@ -3,7 +3,7 @@
 import glob
 import gzip
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,14 +23,18 @@ STATISTICAL = {".sas7bdat": "sas7bdat", ".xpt": "xport", ".sav": "sav", ".zsav":
 SMALLER = "Export only the cohort's subjects and the columns that the study uses."
 
 
-def files_of(source: Source, root: Path) -> list[Path]:
-    """Every file that the table is read from. While these stay the same, it is not read again."""
+def matching_files(source: Source, root: Path) -> list[Path]:
+    """The files that the table's path or glob names, which may be none."""
     if (root / source.path).is_file():
         return [root / source.path]
     matches = glob.glob(source.path, root_dir=root, recursive=True)  # noqa: PTH207 (may be absolute)
     # Excel keeps a "~$" lock file beside an open workbook.
-    found = [path for name in sorted(matches) if (path := root / name).is_file() and path.name[:2] != "~$"]
-    if not found:
+    return [path for name in sorted(matches) if (path := root / name).is_file() and path.name[:2] != "~$"]
+
+
+def files_of(source: Source, root: Path) -> list[Path]:
+    """Every file that the table is read from. While these stay the same, it is not read again."""
+    if not (found := matching_files(source, root)):
         beside = (path.name for path in (root / source.path).parent.glob("*"))
         raise InputError(
             f"{source.path}: no such file in {root}.{suggestion(Path(source.path).name, beside)}\n"
@@ -39,7 +43,9 @@ def files_of(source: Source, root: Path) -> list[Path]:
     return found
 
 
-def read_raw(source: Source, root: Path, needed: Sequence[str] = ()) -> pl.DataFrame:
+def read_raw(
+    source: Source, root: Path, needed: Sequence[str] = (), also: Callable[[str], bool] | None = None
+) -> pl.DataFrame:
     """The table's raw frame, which has at least the `needed` columns, whatever their letter case."""
     paths = files_of(source, root)
     limits.enforce(
@@ -49,7 +55,9 @@ def read_raw(source: Source, root: Path, needed: Sequence[str] = ()) -> pl.DataF
     if len(frames) == 1:
         return frames[0]
     if needed:
-        frames = [pick(frame, needed, path.name) for path, frame in zip(paths, frames, strict=True)]
+        frames = [
+            pick(frame, needed, path.name, also=also) for path, frame in zip(paths, frames, strict=True)
+        ]
     if any(frame.schema != frames[0].schema for frame in frames):
         frames = [pl.DataFrame([as_text(column) for column in frame]) for frame in frames]
     return pl.concat(frames, how="diagonal")

@@ -15,7 +15,7 @@ from doctoragents_local.data.config import Task
 from doctoragents_local.data.durations import SECONDS, unit_in
 from doctoragents_local.data.keys import Rows
 from doctoragents_local.data.sources import WORKBOOKS
-from doctoragents_local.data.times import TIMED, Clock, Times, read_dates
+from doctoragents_local.data.times import SEPARATORS, TIMED, Clock, Times, read_dates
 
 UNSELECTED = "not selected by where"
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -38,23 +38,38 @@ class Table:
     names: dict[str, str] = field(default_factory=dict)
     units: dict[str, str] = field(default_factory=dict)  # from a dictionary
     settled: dict[str, str] = field(default_factory=dict)  # what its rows showed of how to read it
+    questions: tuple[str, ...] = ()  # about its outcome. They stop training, so they are never stored
     name: str = ""
     fingerprint: str = ""  # of the files and of the keys that say how to read them
 
 
 class Reader:
-    """Reads columns of `raw`. The decimal mark is settled once, from the `numeric` columns together."""
+    """Reads columns of `raw`. The decimal mark is settled once, from the `numeric` columns together.
 
-    def __init__(self, raw: pl.DataFrame, source: Rows, task: Task, numeric: Sequence[str]) -> None:
+    What the cells show of their decimal mark and date order is put in `settled`, under the table's `role`.
+    What is there already, from training, decides where the cells do not.
+    """
+
+    def __init__(
+        self,
+        raw: pl.DataFrame,
+        source: Rows,
+        task: Task,
+        numeric: Sequence[str],
+        settled: dict[str, str],
+        role: str = "",
+    ) -> None:
         self.raw, self.source, self.task = raw, source, task
+        self._settled, self._role = settled, role
         self.clocks: set[Clock] = set()
         workbook = Path(source.path).suffix.lower() in WORKBOOKS
         self._told = bool(source.decimal) and not workbook  # a workbook's own numbers arrive with a point
         compared = [name for name, each in source.where.items() if any(map(_comparison, each))]
         one_style = not (workbook or glob.has_magic(source.path))
-        self._mark = source.decimal or cells.decimal_mark(
-            (raw[name] for name in (*numeric, *compared)), one_style=one_style
-        )
+        columns, key = (raw[name] for name in (*numeric, *compared)), f"{role}/decimal"
+        self._mark = source.decimal or cells.decimal_mark(columns, settled.get(key), one_style=one_style)
+        if self._mark == "," and not source.decimal:  # a point is also what cells without any mark give
+            settled[key] = self._mark
 
     def subjects(self, name: str) -> pl.Series:
         subjects = cells.identifiers(self.raw[name], subjects=True)
@@ -84,7 +99,10 @@ class Reader:
         if self.task.time_unit:
             at = self.spans(name, "Correct it or, if times are dates, remove  time_unit  from dal.toml.")
             return Times(at, pl.repeat(TIMED, len(at), dtype=pl.UInt8, eager=True))
-        times = read_dates(self.raw[name], self.source.date_format, self.task.timezone, late=late)
+        keys = {mark: f"{self._role}/{name}/{mark}" for mark in SEPARATORS}
+        orders = {mark: self._settled[key] for mark, key in keys.items() if key in self._settled}
+        times = read_dates(self.raw[name], self.source.date_format, self.task.timezone, orders, late=late)
+        self._settled |= {keys[mark]: order for mark, order in orders.items()}
         self.clocks |= times.clocks
         return times
 

@@ -15,6 +15,8 @@ TIMED, MIDNIGHT, DATE = 0, 1, 2
 # In its place, for facts about a subject that every sample sees as present.
 TIMELESS, BORN = 3, 4
 Clock = Literal["local", "offset"]
+SEPARATORS = "-./ "
+Orders = dict[str, str]  # for each separator, the format that puts day and month in their order
 
 # Day or second zero, in seconds since 1970, and the length of a step.
 COUNTS = {
@@ -43,10 +45,16 @@ class Times:
     clocks: frozenset[Clock] = frozenset()
 
 
-def read_dates(column: pl.Series, spelling: str | None, zone: str | None, *, late: bool) -> Times:
-    """A time that daylight saving leaves in doubt moves by an hour: later if `late`, or else earlier."""
+def read_dates(
+    column: pl.Series, spelling: str | None, zone: str | None, orders: Orders | None = None, *, late: bool
+) -> Times:
+    """Read a column of dates. `orders` decides where no cell does, and is updated where one does.
+
+    A time that daylight saving leaves in doubt moves by an hour: later if `late`, or else earlier.
+    """
     wall, offset = pl.col("wall"), pl.col("offset")
-    frame = _wall_times(column, spelling).with_columns(pl.when(wall >= _FIRST_REAL).then(wall))
+    frame = _wall_times(column, spelling, {} if orders is None else orders)
+    frame = frame.with_columns(pl.when(wall >= _FIRST_REAL).then(wall))
     local = wall.is_not_null() & offset.is_null()
     at = _on_local_clock(frame, zone, late) if zone else wall - offset.fill_null(0)
     precision = pl.when("dated").then(DATE).when(local & (wall % DAY == 0)).then(MIDNIGHT).otherwise(TIMED)
@@ -79,7 +87,7 @@ def _frame(cells: pl.Series, wall: pl.Expr, *, dated: bool = False, utc: bool = 
     return cells.to_frame("cell").with_columns(wall=wall, offset=offset, dated=pl.lit(dated))
 
 
-def _wall_times(column: pl.Series, spelling: str | None) -> pl.DataFrame:
+def _wall_times(column: pl.Series, spelling: str | None, orders: Orders) -> pl.DataFrame:
     """`wall` (the clock's reading, in seconds), its `offset` from UTC if given, and whether only `dated`."""
     cell = pl.col("cell")
     if column.dtype == pl.Date:
@@ -101,10 +109,10 @@ def _wall_times(column: pl.Series, spelling: str | None) -> pl.DataFrame:
     rest = rest.filter(words(rest).is_not_null())
     if rest.is_empty():
         return frame
-    return frame.update(_leftovers(rest, text, spelling), on="cell")
+    return frame.update(_leftovers(rest, text, spelling, orders), on="cell")
 
 
-def _leftovers(cells: pl.Series, column: pl.Series, spelling: str | None) -> pl.DataFrame:
+def _leftovers(cells: pl.Series, column: pl.Series, spelling: str | None, orders: Orders) -> pl.DataFrame:
     """The slow reading, for distinct cells: the time of day by pattern, then each distinct day."""
     frame = pl.DataFrame({"cell": cells, "text": words(cells)})
     parts = frame.with_columns(parts=pl.col("text").str.extract_groups(_PARTS)).unnest("parts")
@@ -117,7 +125,7 @@ def _leftovers(cells: pl.Series, column: pl.Series, spelling: str | None) -> pl.
         return pl.col(name).str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0)
 
     try:
-        days = _days(parts["day"].unique(maintain_order=True).to_list(), spelling)
+        days = _days(parts["day"].unique(maintain_order=True).to_list(), spelling, orders)
     except ValueError as error:
         raise fail(*error.args) from None
     half = pl.col("half").str.to_lowercase()
@@ -137,7 +145,7 @@ def _leftovers(cells: pl.Series, column: pl.Series, spelling: str | None) -> pl.
     )
 
 
-def _days(days: list[str], spelling: str | None) -> dict[str, float]:
+def _days(days: list[str], spelling: str | None, orders: Orders) -> dict[str, float]:
     """Seconds for each way of writing a day. Raises ValueError(day, problem)."""
     read = {day: _as_told(day, spelling) if spelling else None for day in days}
     read = {day: _unambiguous(day) if at is None else at for day, at in read.items()}
@@ -146,7 +154,7 @@ def _days(days: list[str], spelling: str | None) -> dict[str, float]:
         raise ValueError(rest[0], f'does not fit  date_format = "{spelling}".\nCorrect the one or the other.')
     # 15.03.2024 says nothing about 3/4/2024, which another program wrote.
     for mark in dict.fromkeys(map(_punctuation, rest)):
-        read |= _in_one_order([day for day in rest if _punctuation(day) == mark])
+        read |= _in_one_order([day for day in rest if _punctuation(day) == mark], mark, orders)
     return {day: at for day, at in read.items() if at is not None}
 
 
@@ -154,30 +162,30 @@ def _punctuation(day: str) -> str:
     return "".join(re.findall(r"[-./]", day)[:1]) or " "
 
 
-def _in_one_order(rest: list[str]) -> dict[str, float | None]:
-    day_first, month_first = (
-        {day: _parse(_fields(day), f) for day in rest} for f in ("%d %m %Y", "%m %d %Y")
-    )
+def _in_one_order(rest: list[str], mark: str, orders: Orders) -> dict[str, float | None]:
+    read = {form: {day: _parse(_fields(day), form) for day in rest} for form in ("%d %m %Y", "%m %d %Y")}
+    day_first, month_first = read.values()
     for day in rest:
         if day_first[day] is None and month_first[day] is None:
             raise ValueError(day, _unreadable(day))
-    fitting = [order for order in (day_first, month_first) if None not in order.values()]
+    fitting = [form for form, days in read.items() if None not in days.values()]
     if not fitting:
         day = next(day for day in rest if day_first[day] is None)
         other = next(day for day in rest if month_first[day] is None)
         raise ValueError(
             day, f"has the month first, but {other} has the day first.\nSpell all dates one way."
         )
-    if day_first != month_first and len(fitting) == 2:
+    if len(fitting) == 1:
+        orders[mark] = fitting[0]
+    elif day_first != month_first and mark not in orders:
         day = next(day for day in rest if day_first[day] != month_first[day])
         a, b, _ = map(int, _fields(day).split())
-        mark = _punctuation(day)
         raise ValueError(
             day,
             f"could be {a} {date(2000, b, 1):%B} or {b} {date(2000, a, 1):%B}, and no row settles it.\n"
             f'Add  date_format = "%m{mark}%d{mark}%Y"  (or "%d{mark}%m{mark}%Y") to this table in dal.toml.',
         )
-    return fitting[0]
+    return read[orders.get(mark, fitting[0])]
 
 
 def _unreadable(day: str) -> str:

@@ -29,7 +29,7 @@ class Ensemble(BaseModel):
         centre = stacked.mean(axis=(1, 2), keepdims=True)
         centred, level = stacked - centre, centre.mean(axis=0).ravel()
         unit = float(centred.std()) or 1.0  # keeps the search well scaled for labels in any units
-        loss = outcome.loss(target)
+        loss = outcome.loss(outcome.informed(target, stacked.mean(axis=(0, 1))))
 
         def objective(x: Array) -> tuple[float, Array]:
             weights, offset = x[:members], x[members:]

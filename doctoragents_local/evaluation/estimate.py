@@ -35,20 +35,27 @@ class Interval(BaseModel):
 
 
 def intervals(
-    metrics: Mapping[str, Metric], groups: pl.Series, *, crossed: bool = False
+    metrics: Mapping[str, Metric], groups: pl.Series, *, crossed: bool = False, fixed: Array | None = None
 ) -> dict[str, Interval]:
-    return {name: Interval.of(band) for name, band in bands(metrics, groups, crossed=crossed).items()}
+    found = bands(metrics, groups, crossed=crossed, fixed=fixed)
+    return {name: Interval.of(band) for name, band in found.items()}
 
 
-def bands(curves: Mapping[str, Metric], groups: pl.Series, *, crossed: bool = False) -> dict[str, Array]:
+def bands(
+    curves: Mapping[str, Metric], groups: pl.Series, *, crossed: bool = False, fixed: Array | None = None
+) -> dict[str, Array]:
     """Each curve's value, then the low and the high end of its 95% interval, point by point.
 
     `crossed` predictions come from folds that trained on each other's subjects. Their errors are correlated,
     which can double a metric's variance. Resampling half as many subjects allows for that, and keeps each
     metric within its range.
+
+    `fixed` has each sample's class in a case-control study. Every resample then keeps the classes' shares.
     """
     draws: dict[str, list[Array]] = {name: [] for name in curves}
     for weights in resamples(groups, 0.5 if crossed else 1):
+        for rows in () if fixed is None else (fixed == each for each in np.unique(fixed)):
+            weights[:, rows] *= rows.sum() / np.maximum(weights[:, rows].sum(axis=1, keepdims=True), 1)
         for name, curve in curves.items():
             draws[name].append(curve(weights))
     found = {}

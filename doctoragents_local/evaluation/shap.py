@@ -19,13 +19,13 @@ ROW_BUDGET = 2_000  # predictions that sampling may spend on one row, beyond a f
 _COLUMNWISE = {"_Core", "_Scores"}  # built-in steps in which each output comes from one feature
 
 
-def background(outcome: Outcome, fitted: Fitted, train: pd.DataFrame) -> Fitted:
-    """What explanations need to know of the training rows: averages, and no patient's own row."""
+def add_background(outcome: Outcome, fitted: Fitted, train: pd.DataFrame) -> None:
+    """Add what explanations need to know of the training rows: averages, and no patient's own row."""
     if not is_exact(fitted):
-        return {"typical": train.median().mask(train.isna().mean() > 0.5).to_numpy()}
-    if isinstance(_steps(fitted)[-1], LGBMModel):  # its trees know how many rows took each branch
-        return {}
-    return {"means": _inputs(fitted, outcome.designs(train)[0]).mean().to_numpy()}
+        fitted["typical"] = train.median().mask(train.isna().mean() > 0.5).to_numpy()
+    elif not isinstance(_steps(fitted)[-1], LGBMModel):  # its trees know how many rows took each branch
+        for part in outcome.parts(fitted):
+            part["means"] = _inputs(part, outcome.designs(fitted, train)[0]).mean().to_numpy()
 
 
 def is_exact(fitted: Fitted) -> bool:
@@ -44,9 +44,9 @@ def contributions(
     if not is_exact(fitted):
         return _sampled(outcome, fitted, rows, budget or ROW_BUDGET * len(rows), every_row=not budget)
     blank = rows.reset_index(drop=True).reindex(range(len(rows) + 1))  # its last row fixes the start
-    starts, values = map(
-        np.stack, zip(*(_exact(fitted, d, rows.columns) for d in outcome.designs(blank)), strict=True)
-    )
+    designs = outcome.designs(fitted, blank)
+    scores = (_exact(part, design, rows.columns) for part in outcome.parts(fitted) for design in designs)
+    starts, values = map(np.stack, zip(*scores, strict=True))
     slopes = _slopes(outcome, fitted, starts, values.sum(axis=2))
     return outcome.from_scores(fitted, starts)[-1], np.einsum("dnk,dnfk->nfk", slopes, values)[:-1]
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes import load_outcome
-from doctoragents_local.evaluation.shap import background, contributions, is_exact
+from doctoragents_local.evaluation.shap import add_background, contributions, is_exact
 
 SEARCH_BUDGET = 20_000  # predictions that a sampled explanation may cost during a search
 
@@ -25,7 +25,7 @@ def fit(function: Callable[[], Any], args: dict[str, Any], inputs: dict[str, Any
     fitted = outcome.fit(function(), _features(train, args), inputs["target.npy"].copy())
     keep = args["name"] in args.get("keep", ())
     if keep or args.get("explain"):
-        fitted |= background(outcome, fitted, _features(train, args))
+        add_background(outcome, fitted, _features(train, args))
     outputs = {"model": cloudpickle.dumps(fitted)} if keep else {}
     if test is not None:
         outputs["margin"] = _numbers(outcome.margin(fitted, _features(test, args)))

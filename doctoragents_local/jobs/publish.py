@@ -136,7 +136,7 @@ def _files(built: Built, rival: Rival) -> dict[str, bytes]:
         weighed=live.manifest.origin.weighed if live and kept else len(run.split.development),
     )
     more = {intake.FILE: intake.Intake.of(run.inputs, readings, errors).model_dump_json().encode()}
-    return release_files(model, built.runner, run.extract.config, built.summary, origin, more)
+    return release_files(model, built.runner, run.extract, built.summary, origin, more)
 
 
 def _compared(searcher: Searcher, live: Live, recipe: Recipe, measured: Measured) -> Comparison | None:

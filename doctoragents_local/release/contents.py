@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from doctoragents_local.data.config import Config
+from doctoragents_local.data.extract import Extract
 from doctoragents_local.data.profile import Profile
 from doctoragents_local.errors import DalError, InputError
 from doctoragents_local.evaluation.model import Model, Recipe
@@ -42,7 +42,12 @@ class Release:
 
 
 def release_files(
-    model: Model, runner: Runner, config: Config, summary: Summary, origin: Origin, more: Mapping[str, bytes]
+    model: Model,
+    runner: Runner,
+    extract: Extract,
+    summary: Summary,
+    origin: Origin,
+    more: Mapping[str, bytes],
 ) -> dict[str, bytes]:
     """All that the manifest vouches for, and the manifest."""
     recipe = model.recipe
@@ -62,7 +67,8 @@ def release_files(
             "hashes": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
             "origin": origin,
             "summary": summary,
-            "config": config,
+            "config": extract.config,
+            "settled": extract.settled,
             "outcome": recipe.outcome,
             "ensemble": recipe.ensemble,
             "shift": model.shift,

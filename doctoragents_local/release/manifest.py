@@ -6,7 +6,7 @@ from importlib.metadata import version
 from typing import Literal
 
 import polars as pl
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, computed_field
 
 from doctoragents_local.data.config import Config
 from doctoragents_local.evaluation.ensemble import Ensemble
@@ -15,9 +15,9 @@ from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes import AnyOutcome, Outcome
 from doctoragents_local.pipeline.pipeline import Stage
 
-FORMAT = 1
+FORMAT = 2
 _LIBRARIES = "cloudpickle doctoragents-local lightgbm numpy pandas polars pyarrow scikit-learn scipy"
-
+CHANCE = {"auroc": 0.5, "concordance": 0.5, "r2": 0.0}  # what a model scores that knows nothing
 
 Method = Literal["holdout", "outer_folds", "external", "prospective"]
 
@@ -37,10 +37,36 @@ class Performance(BaseModel):
     estimate: Estimate  # of that metric
     metrics: dict[str, Interval]
 
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def chance(self) -> str | None:
+        """Says so if the model may be no better than chance."""
+        name, found = self._against_chance
+        if found.low is None or found.low > CHANCE[name]:
+            return None
+        verdict = "is no better than chance" if self.useless else "may be no better than chance"
+        return f"This model {verdict}: its {name} is {found}, and chance gives {CHANCE[name]:g}."
+
+    @property
+    def useless(self) -> bool:
+        """Whether the estimate itself, and not only its interval, is no better than chance."""
+        name, found = self._against_chance
+        return found.value is not None and found.value <= CHANCE[name]
+
+    @property
+    def _against_chance(self) -> tuple[str, Interval]:
+        """The study's metric or, where chance has no fixed value in that, the nearest in which it has."""
+        name = next(name for name in (self.metric, *CHANCE) if name in CHANCE and name in self.metrics)
+        return name, self.metrics[name]
+
     @staticmethod
     def of(outcome: Outcome, cohort: pl.DataFrame, margin: Array, method: Method) -> "Performance":
+        target = outcome.informed(outcome.target(cohort), margin)
         metrics = intervals(
-            outcome.metrics(outcome.target(cohort), margin), cohort["group"], crossed=method == "outer_folds"
+            outcome.metrics(target, margin),
+            cohort["group"],
+            crossed=method == "outer_folds",
+            fixed=outcome.fixed_classes(target),
         )
         size = {"samples": cohort.height, "subjects": cohort["subject"].n_unique()}
         estimate = Estimate(**dict(metrics[outcome.metric]), method=method, **size)
@@ -112,6 +138,7 @@ class Manifest(BaseModel):
     columns: tuple[str, ...]
     coded: list[tuple[Stage, str]]
     pinned: list[str]
+    settled: list[dict[str, str]] = []  # for the cohort and each event table: see `Table.settled`
 
     def changed_libraries(self) -> list[str]:
         now = libraries()

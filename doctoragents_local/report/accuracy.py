@@ -5,11 +5,11 @@ from functools import partial
 
 import numpy as np
 
+from doctoragents_local.data.incidence import cumulative_incidence
 from doctoragents_local.evaluation import curves, metrics
 from doctoragents_local.evaluation.estimate import Interval
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes.base import Metric, Pair
-from doctoragents_local.evaluation.outcomes.binary import kaplan_meier
 from doctoragents_local.evaluation.outcomes.survival import Survival
 from doctoragents_local.evaluation.rivals import Mask, Rival
 from doctoragents_local.report import tables
@@ -187,5 +187,5 @@ def _incidence(tested: Tested, rows: Mask, horizon: float) -> Line:
     [pair], (event, time), ends = tested.pairs, tested.target.T, np.linspace(0, horizon, 13)[1:]
     pool = tested.pools(np.searchsorted(ends[:-1], time), [rows & tested.sides(pair)[0]])
     times = np.r_[0, ends[np.flatnonzero(np.diff(pool))], horizon]
-    risks = [0, *(kaplan_meier(event[rows], time[rows], at) for at in times[1:])]
+    risks = [0, *(cumulative_incidence(event[rows], time[rows], at) for at in times[1:])]
     return Line.of(f"Predicted {percent(pair.predicted[rows].mean())} on average", times, np.array(risks))

@@ -47,7 +47,8 @@ def test_binary_labels_leave_out_the_prevalent_and_never_guess_the_lost(study):
     labels = by_subject(registry(study), "label")
     assert labels == {"case": "1", "control": "0", "late": "0", "lost": None, "gone": None, "edge": "1"}
     tallies = study.samples().tallies
-    assert tallies["prevalent cases"] == tallies["samples lost before the horizon"] == 1
+    assert tallies["prevalent cases"] == 1
+    assert by_subject(study, "followup")["lost"] == 122  # it counts for that long
     assert tallies["samples without follow-up"] == 1
     tally = study.extract().cohort.tally
     assert tally.read - sum(tally.left_out.values()) == len(labels)
@@ -215,7 +216,9 @@ def test_an_offset_leaves_out_those_whose_outcome_came_first(study):
     assert study.extract().cohort.tally.left_out["had the outcome or left by the prediction time"] == 1
     registry(study, INDEX + 'until = "left"', visits=STAYS.replace(",left,", ",other,"))
     assert study.samples(labelled=False).cohort.height == 3
-    assert by_subject(registry(study, 'followup = "f"\n' + INDEX, visits=STAYS), "followup") == {
+    assert by_subject(
+        registry(study, 'followup = "f"\n' + INDEX, "as_of = 2022-01-01", STAYS), "followup"
+    ) == {
         "late": 1,
         "open": 70,
     }

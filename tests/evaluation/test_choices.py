@@ -13,7 +13,7 @@ from doctoragents_local.evaluation.acceptance import compare
 from doctoragents_local.evaluation.ensemble import Ensemble
 from doctoragents_local.evaluation.outcomes.binary import Binary, expit
 from doctoragents_local.evaluation.outcomes.regression import Regression
-from doctoragents_local.evaluation.shap import background, contributions
+from doctoragents_local.evaluation.shap import add_background, contributions
 from doctoragents_local.evaluation.splits import deal
 from doctoragents_local.pipeline.learners import Boosting, Forest, Linear, Sparse, render_learner
 from doctoragents_local.pipeline.pipeline import Edit, Pipeline
@@ -75,7 +75,8 @@ def built(learner, estimator):
 
 
 def explained(outcome, fitted, features):
-    return contributions(outcome, fitted | background(outcome, fitted, features), features)
+    add_background(outcome, fitted, features)
+    return contributions(outcome, fitted, features)
 
 
 @pytest.mark.parametrize("outcome", [BINARY, Regression(metric="rmse")])

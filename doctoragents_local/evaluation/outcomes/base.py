@@ -82,7 +82,12 @@ class Outcome(BaseModel, ABC):
             raise InputError(f"dal.toml: prevalence does not apply to a {task.outcome} outcome. Remove it.")
         where = f'{config.cohort.path}, column "{config.cohort.label}"'
         if cohort.is_empty():
-            raise InputError(f"{where}: no row has a label that can be trained on.")
+            hint = (
+                "\nA label counts once its horizon has passed. If follow-up outlasts the tables, set  as_of"
+            )
+            raise InputError(
+                f"{where}: no row has a label that can be trained on." + (hint if task.horizon else "")
+            )
         try:
             outcome = cls.model_validate({"metric": metric, **cls._settings(config, cohort)})
             subjects, what = outcome.rarer(outcome.target(cohort), cohort["group"])
@@ -123,6 +128,18 @@ class Outcome(BaseModel, ABC):
         """By how much the metric's value `a` is better than `b`."""
         return b - a if self.metric in LOSSES else a - b
 
+    def predicts_as(self, other: "Outcome") -> bool:
+        """Whether margins of the `other`, an earlier release's outcome, mean what this one's do."""
+        return self == other
+
+    def informed(self, target: Array, margin: Array) -> Array:
+        """The target, with what these predictions show of who is lost to follow-up."""
+        return target
+
+    def fixed_classes(self, target: Array) -> Array | None:
+        """Each sample's class, where the classes' shares are assumed and so must not vary in resamples."""
+        return None
+
     def shift(self, target: Array) -> float:
         """What to add to margins fitted on these samples, so that they hold in the population."""
         return 0.0
@@ -130,12 +147,16 @@ class Outcome(BaseModel, ABC):
     def fit(self, estimator: Any, features: "pd.DataFrame", target: Array) -> Fitted:
         return {"estimator": estimator.fit(features, target[:, 0].astype(int))}
 
-    def designs(self, features: "pd.DataFrame") -> list["pd.DataFrame"]:
-        """The tables, of one row a sample each, that the estimator is asked about."""
+    def parts(self, fitted: Fitted) -> list[Fitted]:
+        """The parts of a fitted member, each with an estimator of its own."""
+        return [fitted]
+
+    def designs(self, fitted: Fitted, features: "pd.DataFrame") -> list["pd.DataFrame"]:
+        """The tables, of one row a sample each, that each part's estimator is asked about."""
         return [features]
 
     def from_scores(self, fitted: Fitted, scores: Array) -> Array:
-        """Margins, from the estimator's raw scores for each of those tables."""
+        """Margins, from the raw scores of each part for each of those tables."""
         margin: Array = scores[0]
         return margin
 

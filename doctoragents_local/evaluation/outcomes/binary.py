@@ -9,6 +9,8 @@ import polars as pl
 from numpy.typing import NDArray
 
 from doctoragents_local.data.config import Config
+from doctoragents_local.data.incidence import COMPETING, EVENT
+from doctoragents_local.data.labels import MEANINGS, endings
 from doctoragents_local.errors import InputError
 from doctoragents_local.evaluation import metrics
 from doctoragents_local.evaluation.metrics import Array
@@ -26,33 +28,55 @@ from doctoragents_local.evaluation.outcomes.base import (
 if TYPE_CHECKING:
     import pandas as pd
 
-MEANINGS = {"0": 0, "false": 0, "no": 0, "n": 0, "1": 1, "true": 1, "yes": 1, "y": 1}
-LOST = 0.05  # the share of blank labels, and the relative error in risk, that are worth a warning
+MANY_BLANK = 0.05  # the share of blank labels that is worth a warning
 
 
 class Risk(Outcome):
     """An outcome that is predicted as the probability of one event. Margins are log-odds."""
 
     positive: str | None = None
+    competing: tuple[str, ...] = ()  # labels that rule the event out
+    censored: tuple[str, ...] = ()  # labels without an event, where there are several
 
-    def _happened(self, cohort: pl.DataFrame) -> Array:
-        labels = cohort["label"].str.to_lowercase()
-        seen = labels.unique().sort()
-        shown = ", ".join(seen.head(5))
-        if self.positive is not None:
-            if self.positive.lower() not in seen and len(seen) > 1:
-                raise InputError(
-                    f'no label is "{self.positive}", the value of `positive`. The labels are {shown}.'
-                )
-            if len(seen) > 2:
-                raise InputError(f"there are {len(seen)} labels ({shown}), and this outcome takes two.")
-            return (labels == self.positive.lower()).cast(pl.Float64).to_numpy()
-        if not set(seen) <= MEANINGS.keys():
+    @classmethod
+    def _settings(cls, config: Config, cohort: pl.DataFrame) -> dict[str, Any]:
+        task, seen = config.task, cohort["label"].drop_nulls().str.to_lowercase().unique().sort()
+        if len(seen) == 1 and task.outcome == "binary":
+            raise InputError(f"every label is {seen[0]}. A model needs patients of both classes.")
+        for label in task.competing:
+            if label.lower() not in seen:
+                shown = ", ".join(seen.head(8))
+                raise InputError(f'no label is "{label}", a value of `competing`. The labels are {shown}.')
+        competing = (str(COMPETING),) if config.cohort.competing else task.competing
+        return {"positive": task.positive, "competing": competing, "censored": task.censored}
+
+    def events(self, labels: pl.Series) -> Array:
+        """What each label says: the event, a competing event, or neither, as a blank one does."""
+        listed = {label.lower() for label in (*self.competing, *self.censored)}
+        self._check_labels(sorted(set(labels.drop_nulls().unique().str.to_lowercase()) - listed))
+        return endings(labels, self.positive, self.competing).to_numpy()
+
+    def _check_labels(self, labels: list[str]) -> None:
+        """Besides those that are listed, there may only be the event's label and one other."""
+        shown = ", ".join(labels[:8])
+        remedy = (
+            'Under [task] in dal.toml, name the event as  positive = "..."  and list the labels that rule it '
+            "out, such as death, as  competing = [...]\nIf several labels only end follow-up, list them as  "
+            "censored = [...]\nFor classes or a number, set  outcome"
+        )
+        if self.positive is None:
+            if not set(labels) <= MEANINGS.keys():
+                raise InputError(f"the labels are {shown}, not 0 and 1.\n{remedy}")
+            return
+        others = [label for label in labels if label != self.positive.lower()]
+        if len(others) == len(labels) > 1:
             raise InputError(
-                f"the labels are {shown}, not 0 and 1. If there are two, name the event with "
-                '`positive = "..."` under [task] in dal.toml; if more, set `outcome` there.'
+                f'no label is "{self.positive}", the value of `positive`. The labels are {shown}.'
             )
-        return labels.replace_strict(MEANINGS, return_dtype=pl.Float64).to_numpy()
+        if len(others) > (0 if self.censored else 1):
+            raise InputError(
+                f"there are {len(labels)} labels ({shown}), and this outcome takes two.\n{remedy}"
+            )
 
     def _observed(self, target: Array) -> tuple[Array, Array]:
         """Whether the event happened, and the weight of each sample."""
@@ -63,8 +87,7 @@ class Risk(Outcome):
         return self._observed(target)
 
     def strata(self, target: Array) -> NDArray[np.int64]:
-        y, weight = self._observed(target)
-        return np.where(weight > 0, y, 2).astype(np.int64)
+        return target[:, 0].astype(np.int64)
 
     def loss(self, target: Array) -> Callable[[Array], tuple[Array, Array]]:
         y, weight = (column[:, None] for column in self._observed(target))
@@ -99,9 +122,7 @@ class Binary(Risk):
 
     @classmethod
     def _settings(cls, config: Config, cohort: pl.DataFrame) -> dict[str, Any]:
-        if cohort["label"].n_unique() == 1:
-            raise InputError(f"every label is {cohort['label'][0]}. A model needs patients of both classes.")
-        return {"positive": config.task.positive, "prevalence": config.task.prevalence}
+        return super()._settings(config, cohort) | {"prevalence": config.task.prevalence}
 
     def _kinds(self, target: Array) -> dict[str, NDArray[np.bool_]]:
         return {"have the outcome": target[:, 0] == 1, "are without the outcome": target[:, 0] == 0}
@@ -120,28 +141,17 @@ class Binary(Risk):
         if self.prevalence is not None:  # risks are corrected to it, whoever was lost
             return []
         # Later samples are not lost: their outcome is still to come.
-        labelled = cohort.drop_nulls("label")
-        cohort = cohort.filter(pl.col("time") <= labelled["time"].max())
-        remedy = 'For absolute risks, use  outcome = "survival"  with  followup  and  horizon.'
-        followed = cohort.drop_nulls("followup")
-        known, lost = followed.drop_nulls("label"), followed.filter(pl.col("label").is_null())
-        if known["label"].n_unique() > 1 and followed.height >= (1 - LOST) * cohort.height:
-            event = np.r_[self._happened(known), np.zeros(lost.height)]
-            time = np.r_[known["followup"].to_numpy(), lost["followup"].to_numpy()]
-            risk = kaplan_meier(event, time, config.task.horizon_span or math.inf)
-            share = self._happened(labelled).mean()
-            if abs(share - risk) <= LOST * risk:
-                return []
-            return [
-                f"Loss to follow-up biases the label: {share:.1%} of labelled samples have the outcome, "
-                f"but Kaplan-Meier gives {risk:.1%}. {remedy}"
-            ]
-        if (blank := cohort.height - labelled.height) < LOST * cohort.height:
+        cohort = cohort.filter(pl.col("time") <= cohort.drop_nulls("label")["time"].max())
+        if (blank := cohort["label"].null_count()) < MANY_BLANK * cohort.height:
             return []
         return [
             f"{blank:,} of {cohort.height:,} labels are blank. If that is loss to follow-up, predicted risks "
-            f"will be too high, since early cases are kept and others who left are not. {remedy}"
+            "will be too high, since early cases are kept and others who left are not. With  followup  in "
+            "[cohort] and  horizon  in [task], they count for as long as they were followed."
         ]
+
+    def fixed_classes(self, target: Array) -> Array | None:
+        return None if self.prevalence is None else target[:, 0]
 
     def metrics(self, target: Array, margin: Array) -> dict[str, Metric]:
         found = super().metrics(target, margin)
@@ -158,7 +168,7 @@ class Binary(Risk):
         return "a binary classifier with predict_proba"
 
     def target(self, cohort: pl.DataFrame) -> Array:
-        return self._happened(cohort)[:, None]
+        return np.where(self.events(cohort["label"]) == EVENT, 1.0, 0.0)[:, None]
 
     def margin(self, fitted: Fitted, features: "pd.DataFrame") -> Array:
         return logit(fitted["estimator"].predict_proba(features)[:, 1:])
@@ -170,11 +180,6 @@ def riley(parameters: int, prevalence: float, r2: float | None = None) -> tuple[
     r2 = r2 or EXPLAINED * greatest
     for_risk = (1.96 / RISK_MARGIN) ** 2 * prevalence * (1 - prevalence)
     return math.ceil(max(against_overfitting(parameters, r2, greatest), for_risk)), r2
-
-
-def kaplan_meier(event: Array, time: Array, horizon: float) -> float:
-    times, events = np.unique(time[(event == 1) & (time <= horizon)], return_counts=True)
-    return float(1 - np.prod(1 - events / (len(time) - np.searchsorted(np.sort(time), times))))
 
 
 def expit(margin: Array) -> Array:

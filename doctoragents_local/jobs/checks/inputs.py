@@ -9,9 +9,10 @@ import polars as pl
 from doctoragents_local.data.config import Config
 from doctoragents_local.data.extract import Extract, read_extract
 from doctoragents_local.data.profile import Profile, build_profile
-from doctoragents_local.data.samples import Samples, build_samples
+from doctoragents_local.data.samples import Samples, build_samples, has_outcome
 from doctoragents_local.data.store import Store
-from doctoragents_local.evaluation.outcomes import OUTCOMES, Outcome
+from doctoragents_local.evaluation.outcomes import Outcome, define_outcome
+from doctoragents_local.jobs.checks.meaning import stop_on_questions
 from doctoragents_local.jobs.holdout import Split, split_subjects
 from doctoragents_local.jobs.trajectory.extracted import with_extracted
 
@@ -38,13 +39,21 @@ class Inputs:
         return build_profile(self.development)
 
 
-def read_inputs(folder: Path, config: Config, store: Store, *, reading: bool = True) -> Inputs:
-    """Where the study uses extracted events, `reading` lets the LLM read the records that are new."""
+def read_inputs(
+    folder: Path, config: Config, store: Store, *, reading: bool = True, asking: bool = True
+) -> Inputs:
+    """Read the study's tables, define its outcome and split its subjects.
+
+    Where the study uses extracted events, `reading` lets the LLM read the records that are new.
+    `asking` stops at an open question about the outcome. A release's own config has answered them all.
+    """
     extract = read_extract(config, folder / config.data, labelled=True, store=store)
     extract = store.forgotten().removed_from(extract)
+    if asking:
+        stop_on_questions(extract)
     everyone = with_extracted(folder, extract, build_samples(extract), read=reading)
-    labelled = everyone.cohort.drop_nulls("label")["sample"]
+    labelled = everyone.cohort.filter(has_outcome(config))["sample"]
     samples = everyone.take(labelled) if len(labelled) < everyone.cohort.height else everyone
-    outcome = OUTCOMES[config.task.outcome].define(config, samples.cohort)
+    outcome = define_outcome(config, samples.cohort)
     split = split_subjects(store, config.holdout, outcome, samples.cohort, matched=bool(config.cohort.match))
     return Inputs(extract, everyone, samples, outcome, split)

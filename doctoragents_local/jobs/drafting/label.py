@@ -1,6 +1,6 @@
 """The label, and the kind of outcome that it is."""
 
-from doctoragents_local.evaluation.outcomes.binary import MEANINGS
+from doctoragents_local.data.labels import MEANINGS
 from doctoragents_local.jobs.drafting import naming as n
 from doctoragents_local.jobs.drafting.naming import means, named
 from doctoragents_local.jobs.drafting.roles import labels

@@ -108,7 +108,7 @@ def _renewed(
     with open_sandbox([folder, folder / config.data]) as sandbox:
         reporter.doing("Reading the data")
         try:
-            inputs = read_inputs(folder, config, Store(folder))
+            inputs = read_inputs(folder, config, Store(folder), asking=False)
         except InputError as error:
             if not evidence:
                 raise

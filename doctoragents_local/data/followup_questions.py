@@ -1,0 +1,146 @@
+"""What must be asked about a derived outcome before a risk can be learned. docs/study.md gives the rules."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import polars as pl
+
+from doctoragents_local.data.cells import BadCell
+from doctoragents_local.data.labels import means_death
+from doctoragents_local.data.matching import SHORT_HISTORY, TOO_SOON
+from doctoragents_local.data.occurrences import Occurrences, nearest
+from doctoragents_local.data.questions import differ, question
+from doctoragents_local.data.tables import Reader, Table
+from doctoragents_local.data.timelines import Timelines
+
+AFTER_SILENCE = 0.1  # the share of outcomes that may come after an unusually long gap, by chance
+NEVER_SEEN = 1 / 3  # the share of subjects without a later contact, from which contacts are no routine
+NO_END = 0.05  # the share of subjects for whom [cohort.end] may have no time
+
+
+def ask(
+    timelines: Timelines,
+    labelled: pl.DataFrame,
+    events: Sequence[Table],
+    readers: Sequence[Reader],
+    tables: Occurrences,
+) -> tuple[str, ...]:
+    """The questions that dal.toml leaves open. `readers` have the tables within [cohort]."""
+    config = timelines.config
+    outcome = config.cohort.outcome
+    assert outcome
+    if config.task.prevalence or config.cohort.match:  # the prevalence sets the level of risk
+        return ()
+    found = []
+    if "complete" not in outcome.model_fields_set and not (config.cohort.end and config.cohort.end.strict):
+        found.append(_about_the_end(timelines))
+    if not config.cohort.competing and "competing" not in config.task.model_fields_set:
+        deaths = _deaths(timelines, events, readers, tables)
+        found.append(next(filter(None, (_about_deaths(timelines, *each) for each in deaths)), None))
+    if outcome.followup:
+        found.append(_about_controls(timelines, labelled))
+    return tuple(filter(None, found))
+
+
+def _about_the_end(timelines: Timelines) -> str | None:
+    """Follow-up ends at the last contact only if outcomes go unrecorded from then on."""
+    as_read, complete = timelines.risk(), timelines.risk(complete=True)
+    if not differ(as_read, complete) or not (sign := _recorded_unseen(timelines, as_read)):
+        return None
+    readings = {
+        "complete = true  in [cohort.outcome]: every outcome is recorded, as in a register": complete,
+        "complete = false  there: no outcome is recorded once a subject's contacts have stopped": as_read,
+    }
+    problem = f"When does follow-up end? {sign}"
+    if not timelines.config.cohort.end:
+        return (
+            question(problem, readings) + "\nIf a column or table says when it ends, name it in [cohort.end]."
+        )
+    readings["strict = true  in [cohort.end]: outcomes after the end do not count"] = timelines.risk(
+        strict=True
+    )
+    return question(problem, readings) + "\nWith  complete = true, remove [cohort.end]."
+
+
+def _recorded_unseen(timelines: Timelines, as_read: float) -> str | None:
+    """The sign, if there is one, that cases were followed for longer than the others."""
+    subjects, start, stop = timelines.gaps, pl.col("start"), pl.col("stop")
+    cases, others = subjects.filter(stop.is_not_null()), subjects.filter(stop.is_null())
+    if timelines.config.cohort.competing:  # `Timelines.followed` sees to those that come late
+        cases = cases.join(
+            timelines.rows, left_on=("subject", "stop"), right_on=("subject", "next"), how="semi"
+        )
+    if cases.is_empty():
+        return None
+    if timelines.config.cohort.end:
+        if (blank := others["end"].null_count()) > NO_END * subjects.height:
+            return (
+                f"[cohort.end] has no time for {blank:,} of {others.height:,} subjects without the outcome."
+            )
+        seen = pl.coalesce("end", stop)
+    else:
+        silence = cases.select(stop - pl.coalesce("latest", start)).to_series()
+        late = int((silence > (timelines.usual_gap or 0)).sum())
+        if late >= 3 and late > AFTER_SILENCE * cases.height:
+            return (
+                f"{late:,} of {cases.height:,} outcomes were recorded long after the subject was last seen."
+            )
+        never = others["latest"].null_count()
+        if never > NEVER_SEEN * subjects.height:
+            return f"{never:,} of {subjects.height:,} subjects are never seen after their prediction time."
+        seen = pl.when("visited").then(stop).otherwise(pl.coalesce("latest", start))
+    unseen = cases.select((stop - seen).clip(0)).to_series()
+    if differ(as_read, timelines.risk(longer=float(unseen.to_numpy().mean()))):
+        return f"{(unseen > 0).sum():,} of {cases.height:,} outcomes were recorded after the last contact."
+    return None
+
+
+def _deaths(
+    timelines: Timelines, events: Sequence[Table], readers: Sequence[Reader], tables: Occurrences
+) -> Iterator[tuple[str, pl.DataFrame]]:
+    """Each column or code that seems to record deaths, in words, with its subjects and times."""
+    cohort = timelines.config.cohort
+    if all(reader.source.path != cohort.path for reader in readers):
+        readers = [*readers, tables.reader(cohort, "deaths", means_death)]
+    for reader in readers:
+        for name in filter(means_death, reader.raw.columns):
+            with suppress(BadCell):  # such as a cause of death
+                times = reader.times(name, late=False).at
+                if times.drop_nulls().n_unique() > 2:  # or it is a yes or no
+                    rows = pl.DataFrame({"subject": reader.subjects(reader.source.subject), "time": times})
+                    yield f'The column "{name}" of {reader.source.path}', rows
+    for table in events:
+        unvalued = table.rows.lazy().filter(pl.col("value").fill_null(1) == 1)
+        for code in filter(means_death, unvalued.select("code").unique().collect()["code"].sort()):
+            yield f'The code "{code[:60]}" of {table.name}', unvalued.filter(code=code).collect()
+
+
+def _about_deaths(timelines: Timelines, source: str, deaths: pl.DataFrame) -> str | None:
+    """Censoring the dead gives the risk of people who cannot die."""
+    near = nearest(timelines.rows, deaths.filter(pl.col("time") <= timelines.last))
+    rows = timelines.rows.with_columns(competing=near["next"]).filter(near["before"].is_null())
+    censored, incidence = timelines.risk(), replace(timelines, rows=rows).risk()
+    if not rows["competing"].count() or not differ(censored, incidence):
+        return None
+    return question(
+        f"Does death rule the outcome out? {source} seems to record deaths.",
+        {
+            "[cohort.competing]  with the deaths' keys: the share who have the outcome": incidence,
+            "competing = []  in [task]: the share who would have it if nobody died": censored,
+        },
+    )
+
+
+def _about_controls(timelines: Timelines, labelled: pl.DataFrame) -> str | None:
+    """Asking more of controls than of cases leaves too many cases."""
+    eligible = ~labelled["unknown"].is_in([SHORT_HISTORY, TOO_SOON]).fill_null(False)
+    incidence = replace(timelines, rows=timelines.rows.filter(eligible)).risk()
+    labels = labelled["label_number"].drop_nulls().to_numpy()
+    if not len(labels) or not differ(share := float(labels.mean()), incidence):
+        return None
+    return (
+        f"followup  in [cohort.outcome] leaves out controls, so {share:.1%} of the rest are cases, where the "
+        f"risk is {incidence:.1%}.\nAdd the outcome's share in your population to [task], such as  "
+        f"prevalence = {incidence:.3g}"
+    )

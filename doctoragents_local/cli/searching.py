@@ -87,6 +87,11 @@ def resumable() -> Iterator[Callable[[Progress], None]]:
         raise DalError(f"Interrupted. Finished steps are saved: go on with  dal {job} --resume") from None
 
 
+def at_chance(result: Performance) -> list[str]:
+    """The line that comes before all others, if the model may be no better than chance."""
+    return [result.chance] if result.chance else []
+
+
 def described(result: Performance) -> list[str]:
     estimate = result.estimate
     return [
@@ -112,9 +117,10 @@ def published(result: Published, *, searched: bool = True) -> list[str]:
     lost = f"{search.llm_calls_lost} of its {search.llm_calls} replies were cut off, empty or invalid."
     approve = f"To approve it, run  dal releases use {result.release}"
     return [
+        *at_chance(result),
         f"Release {result.release} is {'live' if result.live else 'staged'}: {result.path}",
         *described(result),
-        *([f"This was look {result.holdout_looks} at the holdout."] if result.holdout_looks > 1 else []),
+        *([f"The holdout has had {result.holdout_looks} looks."] if result.holdout_looks > 1 else []),
         effort if searched else "The pipeline is unchanged, and was fitted again.",
         *([lost] if search.llm_calls_lost else []),
         *as_warnings(result.warnings),

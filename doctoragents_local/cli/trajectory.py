@@ -91,6 +91,7 @@ def predict(**options: Any) -> None:
 
 @_command
 @click.option("--embedder", help="A preset or a folder. Changing it embeds the pool again.")
+@click.option("--accept", is_flag=True, help="Release it even if it does no better than chance.")
 def learn(**options: Any) -> None:
     """Add newly known outcomes to the experience pool, calibrate, and release."""
     with _working(options) as study:

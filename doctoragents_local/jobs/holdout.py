@@ -1,4 +1,4 @@
-"""Locks a fifth of the subjects away, for good, before anything looks at the data."""
+"""Locks a fifth of the subjects away before anything looks at the data, and counts the looks at them."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ MIN_LOCKED = 30  # subjects with the rarer outcome; fewer give an interval too w
 class Split:
     development: pl.Series  # sample numbers
     holdout: pl.Series  # empty where it would be too small to give the reported figure
-    decided: pl.DataFrame  # subject and locked, for subjects that the study had not seen
+    decided: pl.DataFrame  # subject and locked, for subjects who are new or have left the holdout
     rule: Holdout
 
     def save(self, db: duckdb.DuckDBPyConnection) -> None:
@@ -34,21 +34,30 @@ def split_subjects(
 ) -> Split:
     """Of a cohort's labelled rows. A subject whom the study has seen before keeps their side.
 
+    Only a holdout of the latest patients moves on: those who are no longer among them join the development
+    subjects, for good. Nobody ever moves the other way.
+
     A later extract may group subjects from both sides. Those in the holdout are then not scored, unless the
     groups are only `matched` sets, whose members have nothing to do with each other.
     """
     known = _known(store, rule)
     if matched and known.height:  # sets are drawn again for each extract, so only the first keeps them whole
-        cohort = cohort.with_columns(group="subject")
+        cohort = cohort.with_columns(group="person")
     cohort = cohort.join(known, on="subject", how="left", maintain_order="left")
     cohort = cohort.with_columns(
         new=pl.col("locked").is_null(),
         unseen=pl.col("locked").is_null().all().over("group"),
         locked=pl.col("locked").fill_null(pl.col("locked").any().over("group")),
     )
-    chosen = pl.col("group").is_in(_chosen(rule, outcome, cohort).implode()) & pl.col("unseen")
-    proposed = cohort.with_columns(locked=pl.col("locked") | chosen)
+    cohort = cohort.with_columns(was_locked="locked")
+    chosen, locked = pl.col("group").is_in(_chosen(rule, outcome, cohort).implode()), pl.col("locked")
+    proposed = cohort.with_columns(locked=locked | (chosen & pl.col("unseen")))
     scored = pl.col("locked").all().over("group")
+    if rule.by == "latest":
+        moved_on = proposed.with_columns(locked=locked & chosen)
+        # The newest patients' outcomes may be still to come. Until they have, the earlier ones stay.
+        if _rarer(outcome, moved_on.filter(scored)) >= MIN_LOCKED:
+            proposed = moved_on
     enough = _rarer(outcome, proposed.filter(scored)) >= MIN_LOCKED
     if not enough and rule.by != "random":
         raise InputError(
@@ -66,9 +75,21 @@ def split_subjects(
     return Split(
         development["sample"],
         cohort.filter(scored & enough)["sample"],
-        cohort.filter("new").select("subject", "locked").unique(),
+        cohort.filter(pl.col("new") | (pl.col("was_locked") & ~locked)).select("subject", "locked").unique(),
         rule,
     )
+
+
+def record_look(store: Store, job: str, run: int | None = None) -> None:
+    """Note that a figure from the holdout was shown where it could guide a choice."""
+    with store.connect() as db:
+        db.execute(query("looks_add"), [job, run])
+
+
+def holdout_looks(store: Store) -> int:
+    """How often a figure from the holdout could guide a choice."""
+    with store.connect() as db:
+        return int(db.execute(query("looks_count")).fetchall()[0][0])
 
 
 def _chosen(rule: Holdout, outcome: Outcome, cohort: pl.DataFrame) -> pl.Series:

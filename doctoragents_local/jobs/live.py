@@ -84,7 +84,9 @@ class Live:
         with self.store.connect() as db:
             known = db.sql(query("predictions_folds"), params=[self.lineage[0]]).pl()
         joined = cohort.join(known, on="subject", how="left", maintain_order="left")
-        fold = joined.select(pl.coalesce("fold", pl.col("fold").min().over("group"), -1)).to_series()
+        # IDs that turn out to be one patient's come together.
+        own, related = (pl.col("fold").min().over(name) for name in ("person", "group"))
+        fold = joined.select(pl.coalesce(own, related, -1)).to_series()
         parts = fold.to_numpy().astype(np.intp)
         if (new := parts < 0).any():  # dealing goes on where it stopped
             parts[new] = (deal(cohort["group"].filter(new), strata[new], count, 0) + known.height) % count
@@ -102,5 +104,7 @@ def pipeline_hash(pipeline: Pipeline) -> str:
 
 def _keys(config: Config) -> dict[str, Any]:
     tables = config.model_dump(include=_MEANING)
+    if tables["cohort"].get("followup_from") == "time":  # it only confirms the default
+        del tables["cohort"]["followup_from"]
     tables |= {f"events #{at}": table for at, table in enumerate(tables.pop("events"), 1)}
     return {f"{name} {key}": table[key] for name, table in tables.items() for key in table.keys() - _FREE}

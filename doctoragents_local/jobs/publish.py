@@ -13,9 +13,10 @@ from doctoragents_local.evaluation.model import Model, Recipe
 from doctoragents_local.evaluation.paired import difference
 from doctoragents_local.jobs.arrivals import KEY
 from doctoragents_local.jobs.built import Built, Measured
+from doctoragents_local.jobs.holdout import holdout_looks, record_look
 from doctoragents_local.jobs.live import Live, pipeline_hash
 from doctoragents_local.jobs.nightly import intake
-from doctoragents_local.jobs.runs import digest, holdout_looks
+from doctoragents_local.jobs.runs import digest
 from doctoragents_local.jobs.searcher import Searcher
 from doctoragents_local.pipeline.runner import FunctionError
 from doctoragents_local.release.contents import release_files
@@ -60,21 +61,28 @@ def publish(searcher: Searcher, recipe: Recipe, state: State, rival: Rival) -> P
     from doctoragents_local.jobs.report import report_files  # slow to import, so while the sandbox works
 
     measured = searcher.measure(recipe)
-    comparison, reasons = None, list(rival.doubts)
+    performance = Performance.of(searcher.outcome, measured.tested.cohort, measured.margin, measured.method)
+    comparison, loss, reasons = None, None, list(rival.doubts)
     searcher.warnings.extend(rival.doubts)
     if live and (recipe.pipeline != live.recipe.pipeline or live.changed_keys(inputs.extract.config)):
         reporter.doing(f"Comparing with release {live.number}")
         comparison = _compared(searcher, live, recipe, measured)
         reasons += _objections(comparison, inputs.extract.config.retrain.promote)
-    elif live and not reasons and (loss := _loss(searcher, live, measured)):
+    elif live and not reasons:
+        loss = _loss(searcher, live, measured)
+    if measured.method == "holdout" and (searcher.searches or loss or performance.useless):
+        record_look(run.store, run.job, run.number())
+    if loss:
         if run.job == "retrain" and not rival.accepted:
             raise Refused([loss], "That release stays live. To stage the refit, run  dal retrain --accept")
         reasons.append(loss)
         searcher.warnings.append(loss)
+    if performance.useless:
+        reasons.append("It does no better than chance.")
 
     reporter.doing("Refitting on everyone")
     model = refitted()
-    number, summary = releases.next_number(), _summary(searcher, state, measured, comparison)
+    number, summary = releases.next_number(), _summary(searcher, state, performance, comparison)
     reporter.doing("Writing the release")
     tested = measured.tested, measured.margin, measured.folds
     built = Built(*tested, number, run, searcher.runner, inputs.samples, model, summary)
@@ -97,9 +105,10 @@ def publish(searcher: Searcher, recipe: Recipe, state: State, rival: Rival) -> P
     return result
 
 
-def _summary(searcher: Searcher, state: State, measured: Measured, comparison: Comparison | None) -> Summary:
+def _summary(
+    searcher: Searcher, state: State, performance: Performance, comparison: Comparison | None
+) -> Summary:
     run = searcher.run
-    performance = Performance.of(searcher.outcome, measured.tested.cohort, measured.margin, measured.method)
     search = Search(
         **dict(run.effort(searcher.llm)),
         steps=state.step,
@@ -108,9 +117,7 @@ def _summary(searcher: Searcher, state: State, measured: Measured, comparison: C
     )
     looks, warnings = holdout_looks(run.store), searcher.warnings
     if looks > 1 and searcher.searches:
-        warnings.append(
-            f"{looks - 1} earlier run(s) scored this holdout. Choosing by it makes it optimistic."
-        )
+        warnings.append(f"This holdout had {looks - 1} earlier look(s). Choosing by it makes it optimistic.")
     return Summary(
         **dict(performance),
         search=search,
@@ -150,7 +157,7 @@ def _compared(searcher: Searcher, live: Live, recipe: Recipe, measured: Measured
     static = {each.name for each in live.recipe.profile.variables if each.static}
     if any(key.startswith(_QUESTION) for key in changed) or static - set(inputs.samples.static.columns):
         return None
-    if outcome.model_copy(update={"metric": live.recipe.outcome.metric}) != live.recipe.outcome:
+    if not outcome.model_copy(update={"metric": live.recipe.outcome.metric}).predicts_as(live.recipe.outcome):
         return None
     other = replace(searcher, live=live, steps=0, llm=None, prefix="live ", warnings=[])
     try:
@@ -174,8 +181,11 @@ def _objections(comparison: Comparison | None, promote: str) -> list[str]:
         ]
     if promote == "manual":
         return ["The pipeline has changed."]
-    gains = (comparison.unseen.value, comparison.same_folds.value)
-    return ["The comparison shows a loss."] * any(gain is None or gain < 0 for gain in gains)
+    # The development samples choose. Unseen ones can only veto, or the figure from them would be flattered.
+    gain, unseen = comparison.same_folds.value, comparison.unseen.high
+    if gain is None or unseen is None or gain < 0 or unseen < 0:
+        return ["The comparison shows a loss."]
+    return []
 
 
 def _loss(searcher: Searcher, live: Live, measured: Measured) -> str | None:

@@ -155,9 +155,3 @@ class Run:
         values = {"run": self.number(), "result": result.model_dump_json(exclude={"path"})}
         with self.store.connect() as db:
             db.execute(query("runs_finish"), values | {"pipeline": pipeline})
-
-
-def holdout_looks(store: Store) -> int:
-    """How many runs have scored the holdout."""
-    with store.connect() as db:
-        return int(db.execute(query("predictions_looks")).fetchall()[0][0])

@@ -7,6 +7,7 @@ import numpy as np
 
 from doctoragents_local.errors import InputError
 from doctoragents_local.evaluation.estimate import value_of
+from doctoragents_local.jobs.holdout import record_look
 from doctoragents_local.jobs.opening import open_run
 from doctoragents_local.release.manifest import Effort, Performance
 
@@ -38,6 +39,9 @@ def validate(folder: Path, options: dict[str, Any]) -> Validated:
                 f"Only {subjects} subjects {what}: too few for {run.settings.folds} folds. Use fewer."
             )
         margin, parts = searcher.outer_folds(samples)
+        if locked and run.settings.everyone:
+            record_look(run.store, run.job, run.number())
+        target = outcome.informed(target, margin)
         values = np.array(
             [
                 value_of(outcome.metrics(target[rows], margin[rows])[outcome.metric], rows.sum())

@@ -106,7 +106,7 @@ class Summary(Performance):
     """What `optimize` reports. The figures describe the pipeline before its final refit on everyone."""
 
     search: Search
-    holdout_looks: int = 0  # the runs that have scored it, with this one
+    holdout_looks: int = 0  # how often its figures could guide a choice, this run's included
     comparison: Comparison | None = None
     warnings: tuple[str, ...]
 

@@ -38,6 +38,11 @@ class Releases:
     def find(self, number: int | None) -> int:
         """The given release, or the live one."""
         number = self.live() if number is None else number
+        if number is None and (staged := self.staged()):
+            raise InputError(
+                f"{self.folder.parent} has no live release, and release {staged} awaits approval.\n"
+                f"Read its report. To approve it, run  dal releases use {staged}"
+            )
         if number is None:
             raise InputError(f"{self.folder.parent} has no live release.\nRun  dal optimize  there first.")
         if not self.path(number).is_dir():

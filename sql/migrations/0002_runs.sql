@@ -1,4 +1,4 @@
--- Which side of the holdout each subject is on. A row is never changed.
+-- Which side of the holdout each subject is on. A row is never changed: see queries/splits_read.sql.
 CREATE TABLE splits (
     subject VARCHAR NOT NULL,
     locked  BOOLEAN NOT NULL,
@@ -7,7 +7,7 @@ CREATE TABLE splits (
 
 CREATE TABLE runs (
     run      INTEGER NOT NULL,
-    job      VARCHAR NOT NULL,  -- optimize or validate
+    job      VARCHAR NOT NULL,  -- optimize, validate or retrain
     started  DOUBLE NOT NULL,   -- seconds since 1970, UTC
     settings VARCHAR NOT NULL,  -- JSON
     digest   VARCHAR NOT NULL,  -- of the data and dal.toml: a run resumes only on the same

@@ -9,6 +9,7 @@ from doctoragents_local.data.samples import Samples
 
 FEWEST = 5  # subjects; a rarer clue can show nothing
 LEVELS = 12  # a number with no more values than this is also a category
+CODES = 100  # whole numbers with no more values than this may be codes, such as a discharge's
 PRESENCE, AT_PREDICTION, COUNT = "its presence", "its presence at the prediction time", "its count"
 _SCORES = {
     "its first value": pl.col("value").drop_nulls().first(),
@@ -27,6 +28,7 @@ class Clues:
 
     scores: pl.DataFrame  # sample, code, how, value
     marks: pl.DataFrame  # sample, code, how
+    latest: pl.DataFrame  # sample, code, and its latest `value` or else `text`
 
 
 def find_clues(profile: Profile, samples: Samples) -> Clues:
@@ -43,7 +45,14 @@ def find_clues(profile: Profile, samples: Samples) -> Clues:
     words = readings.filter(notes).group_by("sample", "code").agg(text.drop_nulls().last())
     words = words.with_columns(text.str.to_lowercase().str.extract_all(r"\p{L}{3,40}").list.unique())
     number = pl.col("value").cast(pl.String).str.strip_suffix(".0")
+    results = readings.filter(~notes, pl.col("value").is_not_null() | text.is_not_null())
+    latest = results.group_by("sample", "code").agg(pl.col("value", "text").last()).collect()
+    coded = [each.name for each in profile.variables if LEVELS < each.distinct <= CODES]
     kinds = (
+        (
+            latest.lazy().filter(code.is_in(coded), pl.col("value") % 1 == 0),
+            pl.format("the value {}", number),
+        ),
         (readings, pl.lit(PRESENCE)),
         (readings.filter(pl.col("ago") == 0), pl.lit(AT_PREDICTION)),
         (readings.filter(code.is_in(graded)), pl.format("the value {}", number)),
@@ -52,13 +61,13 @@ def find_clues(profile: Profile, samples: Samples) -> Clues:
     )
     marks = pl.concat(rows.select("sample", "code", how=how).drop_nulls().unique() for rows, how in kinds)
     common = pl.len().over("code", "how") >= FEWEST
-    return Clues(scores.drop_nulls().filter(common), marks.collect().filter(common))
+    return Clues(scores.drop_nulls().filter(common), marks.collect().filter(common), latest)
 
 
 def _long(static: pl.DataFrame) -> pl.DataFrame:
     schema = {"sample": pl.UInt32, "code": pl.String, "value": pl.Float64, "text": pl.String}
     parts = [pl.DataFrame(schema=schema)]
-    for column in static.drop("sample"):
+    for column in static.get_columns()[1:]:
         kind = "text" if column.dtype == pl.String else "value"
         part = pl.DataFrame({"sample": static["sample"], kind: column}).drop_nulls()
         parts.append(part.with_columns(code=pl.lit(column.name)))

@@ -32,6 +32,7 @@ def find_leaks(
     clues = find_clues(profile, samples)
     contrasts = outcome.contrasts(outcome.target(samples.cohort))
     tried = sum(each.select("code", "how").n_unique() for each in (clues.scores, clues.marks))
+    tried += clues.latest["code"].n_unique()
     chance = CHANCE / max(tried * len(contrasts), 1)
     found = []
     for contrast in contrasts:
@@ -41,6 +42,9 @@ def find_leaks(
             marks = _counted(clues.marks.join(sides, on="sample"), sides)
             found += _one_sided(marks, contrast, chance)
             found += _separating(_aurocs(clues, marks, sides), contrast, chance)
+            as_codes = _separating(_as_codes(clues.latest, sides), contrast, chance)
+            # Its strength is left out, so that any plainer evidence is the one shown.
+            found += [(likely, 0.0, name, evidence) for likely, _, name, evidence in as_codes]
     codes = {each.name: each.code or each.name for each in profile.variables}
     leaks: dict[str, Leak] = {}
     for likely, _, name, evidence in sorted(found, reverse=True):
@@ -55,10 +59,11 @@ Finding = tuple[bool, float, str, str]  # whether likely, strength, variable, ev
 
 
 def _one_each(cohort: pl.DataFrame, outcome: Outcome) -> pl.Series:
-    """A subject's samples are not independent evidence. Keep the one with the rarest outcome."""
-    strata = outcome.strata(outcome.target(cohort))
-    ranked = cohort.with_columns(common=np.bincount(strata)[strata]).sort("common", "sample")
-    return ranked.unique("subject", keep="first")["sample"]
+    """One sample of each patient, since theirs are not independent: that with the rarest known outcome."""
+    target = outcome.target(cohort)
+    strata, first = outcome.strata(target), outcome.contrasts(target)[0]
+    ranked = cohort.with_columns(censored=~(first.cases | first.controls), common=np.bincount(strata)[strata])
+    return ranked.sort("censored", "common", "sample").unique("person", keep="first")["sample"]
 
 
 def _counted(rows: pl.DataFrame, sides: pl.DataFrame, **more: pl.Expr) -> pl.DataFrame:
@@ -68,11 +73,35 @@ def _counted(rows: pl.DataFrame, sides: pl.DataFrame, **more: pl.Expr) -> pl.Dat
     return rows.group_by("code", "how").agg(**counts, **more).join(totals, how="cross")
 
 
+def _wins(scores: pl.DataFrame, sides: pl.DataFrame) -> pl.DataFrame:
+    """For each clue, the pairs of a case and a control in which the case has the higher `value`."""
+    counted = _counted(scores, sides, ranks=pl.col("value").rank().filter("case").sum())
+    return counted.with_columns(wins=pl.col("ranks") - pl.col("cases") * (pl.col("cases") + 1) / 2).drop(
+        "ranks"
+    )
+
+
+def _as_codes(latest: pl.DataFrame, sides: pl.DataFrame) -> pl.DataFrame:
+    """The AUROC of each variable whose values are only names, by what each says of the other subjects.
+
+    A number that nobody else has is judged by the numbers beside it, since codes come in ranges.
+    """
+    rows, level = latest.join(sides, on="sample"), ("code", "value", "text")
+    levels = rows.group_by(level).agg(n=pl.len().cast(float), k=pl.col("case").sum().cast(float)).sort(level)
+    n, k, share = pl.col("n"), pl.col("k"), pl.col("k") / pl.col("n")
+    beside = pl.when(pl.col("value").is_not_null()).then(pl.mean_horizontal(share.shift(1), share.shift(-1)))
+    levels = levels.with_columns(prior=pl.coalesce(beside, k.sum() / n.sum()).over("code"))
+    rows = rows.join(levels, on=level, nulls_equal=True)
+    others = (k - pl.col("case").cast(float) + pl.col("prior") / 2) / (n - 1 / 2)
+    scores = _wins(rows.select("code", "case", how=pl.lit("its value, read as a code,"), value=others), sides)
+    pairs = pl.col("cases") * pl.col("controls")
+    # Leaving a subject out turns a useless variable's ranking over, so only one direction counts.
+    return scores.filter(pairs > 0).with_columns(auroc=pl.col("wins") / pairs)
+
+
 def _aurocs(clues: Clues, marks: pl.DataFrame, sides: pl.DataFrame) -> pl.DataFrame:
     cases, controls, all_cases, all_controls = map(pl.col, ("cases", "controls", "all_cases", "all_controls"))
-    ranks = pl.col("value").rank().filter("case").sum()
-    scores = _counted(clues.scores.join(sides, on="sample"), sides, ranks=ranks)
-    scores = scores.with_columns(wins=pl.col("ranks") - cases * (cases + 1) / 2).drop("ranks")
+    scores = _wins(clues.scores.join(sides, on="sample"), sides)
     rows = pl.concat([scores, marks.with_columns(wins=cases * controls / 2)])
     # A value is judged among those who have one. For a count or a mark, the others stand lowest.
     whole = (pl.col("how") == COUNT) | (pl.int_range(pl.len()) >= scores.height)

@@ -1,6 +1,6 @@
 """The label, and the kind of outcome that it is."""
 
-from doctoragents_local.data.labels import MEANINGS
+from doctoragents_local.data.labels import MEANINGS, marks_no_event, means_death
 from doctoragents_local.jobs.drafting import naming as n
 from doctoragents_local.jobs.drafting.naming import means, named
 from doctoragents_local.jobs.drafting.roles import labels
@@ -8,6 +8,7 @@ from doctoragents_local.jobs.drafting.sheets import Keyed, Sheet
 from doctoragents_local.jobs.drafting.writing import Page, listed, quoted
 
 GRADES = 10  # a label of numbers with more values than this is a quantity
+STATES = 5  # a label with a follow-up and no more values than this says how that ended
 
 
 def write_label(page: Page, task: Page, tail: Page, table: Keyed, visit: str | None) -> str | None:
@@ -23,6 +24,8 @@ def write_label(page: Page, task: Page, tail: Page, table: Keyed, visit: str | N
             yes = [each for each in spellings if MEANINGS[each.lower().removesuffix(".0")]]
             _derive(task, tail, table, found[0], visit, f"where = {{ {quoted(found[0])} = [{listed(yes)}] }}")
             return None
+    # Beside another outcome's date, a death's is that of a competing event.
+    dates = [name for name in dates if not means_death(name)] or dates
     if not found and len(dates) == 1:
         _derive(task, tail, table, dates[0], dates[0])
         return None
@@ -55,7 +58,18 @@ def _derive(task: Page, tail: Page, table: Keyed, column: str, time: str, *where
     tail.guess(f"{quoted(column)} is taken to record the outcome, from which the label is derived.")
     tail.key("time", time)
     tail.lines += where
-    if ends := named(table.sheet.dates, n.LAST_SEEN):
+    ends = named(table.sheet.dates, n.LAST_SEEN)
+    deaths = [name for name in table.sheet.dates if means_death(name) and name not in ends]
+    if not ends:
+        tail.comment(
+            "Follow-up ends at each subject's last event. If every outcome is recorded, as in a register:"
+        )
+        tail.key("complete", True, on=False)
+    if deaths and not means_death(column):
+        tail.table("[cohort.competing]")
+        tail.guess(f"{quoted(deaths[0])} is taken to record deaths, which rule the outcome out.")
+        tail.key("time", deaths[0])
+    if ends:
         tail.table("[cohort.end]")
         tail.guess(f"{quoted(ends[0])} is taken as the end of follow-up.")
         tail.key("time", ends[0])
@@ -82,7 +96,11 @@ def _write_outcome(page: Page, task: Page, table: Keyed, label: str) -> None:
     sheet, kind = table.sheet, _kind(table.sheet, label)
     followups = [name for name in named(table.columns, n.FOLLOWUP) if name in sheet.numbers]
     followups = [name for name in followups if not table.varies(name)]
-    if kind == "binary" and _is_open_ended(label) and followups:
+    values = _values(sheet, label)
+    states = (
+        kind == "multiclass" and len(values) <= STATES and bool(followups)
+    )  # such as alive, transplant, dead
+    if (kind == "binary" or states) and _is_open_ended(label) and followups:
         kind = "survival"
         page.guess(
             f"{quoted(followups[0])} is taken to run from the cohort's  time  to the event or censoring."
@@ -102,8 +120,27 @@ def _write_outcome(page: Page, task: Page, table: Keyed, label: str) -> None:
     elif kind == "multiclass" and label in sheet.numbers:
         task.guess('The label has a few numbers, taken as classes. For a quantity, write "regression".')
     task.key("outcome", kind)
-    values = _values(sheet, label)
-    if len(values) == 2 and not set(values) <= MEANINGS.keys():
+    if kind in ("binary", "survival"):
+        _write_meanings(task, label, values, survival=kind == "survival")
+
+
+def _write_meanings(task: Page, label: str, values: list[str], *, survival: bool) -> None:
+    """Say or ask which label is the event, and which compete with it."""
+    if label.lower() == "cnsr" and "0" in values:
+        task.guess("CDISC's CNSR is 0 for an event, and above 0 where censored.")
+        task.key("positive", "0")
+        if len(values) > 2:
+            task.lines.append(f"censored = [{listed(each for each in values if each != '0')}]")
+    elif len(values) > 2:
+        task.ask(
+            f"Of the labels {listed(values)}, which is the event, and which rule it out, as death does? "
+            "Set  positive  and  competing  in [task]."
+        )
+        task.key("positive", values[1], on=False)
+        task.lines.append(f"# competing = [{listed(values[2:])}]")
+    elif len(values) == 2 and (
+        not set(values) <= MEANINGS.keys() or marks_no_event(label, survival=survival)
+    ):
         task.ask("Which label is the event? Set  positive  in [task].")
         for value in values:
             task.key("positive", value, on=False)

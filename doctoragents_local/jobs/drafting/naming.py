@@ -33,7 +33,7 @@ COHORT = _words("cohorts?|labels?|outcomes?")
 LABEL = _words("^(?:label|target|y|(?:boolean|integer|float|categorical) value)$")
 OUTCOME = _words(
     r"\w*label|\w*outcome|target|endpoint|\w*death\w*|died|dead|deceased|mortality|expired?|surviv\w*|"
-    r"alive|event|^(?:(?:vital|final|patient|os|pfs|dfs|rfs) )?status|censor\w*|readmi\w+|"
+    r"alive|event|^(?:(?:vital|final|patient|os|pfs|dfs|rfs) )?status|censor\w*|cnsr|readmi\w+|"
     r"relapse\w*|recur\w*|progress\w+|"
     r"respon(?:se|ders?|ded)|remission|flare\w*|complications?|^class$|"
     r"(?:within|at|after|by) \d+ ?(?:d|days?|w|weeks?|m|mo|months?|y|yrs?|years?)"
@@ -53,14 +53,14 @@ DEMOGRAPHIC = _words(
 TIME = _words(r"\w*time|timestamp|\w*date|offset|(?:second|minute|hour|day|week|month|year)s?")
 CLOCK = _words(r"^(?:(?:visit|event|chart|obs|rel) ?)?(?:time|t|offset)$|(?:minute|hour|day|week|month)s?")
 FOLLOWUP = _words(
-    r"follow\w*|fu(?:p|time)?|tte|(?:time|days|months|years) to|^time$|"
+    r"follow\w*|fu(?:p|time)?|tte|(?:time|days|months|years) to|^time$|^aval$|"
     r"(?:surv\w*|os|pfs|dfs|rfs) (?:time|days|months|years)"
 )
 SPAN = _words(r"\w*time")  # of a number: follow-up, or a test such as the prothrombin time
 AHEAD = _words(r"\d+|next|future|within")
 LAST_SEEN = _words(r"last|censor\w*|exit|end")
 PREDICTION = _words(r"predict\w*|index|landmark")
-START = _words(r"baseline|enrol\w*|entry|inclusion|admi\w+|in ?time|randomi\w+|start")
+START = _words(r"baseline|enrol\w*|entry|inclusion|admi\w+|in ?time|randomi\w+|start(?:dt)?")
 DISCHARGE = _words(r"disch\w*|out ?time")
 PERIOD = _words(r"\d+ (?:d|days?|w|wks?|weeks?|mo|months?|y|yrs?|years?)")
 BIRTH = _words(r"\w*birth\w*|dob|born")

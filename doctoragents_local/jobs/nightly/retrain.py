@@ -12,13 +12,14 @@ from doctoragents_local.errors import DalError, HeldBack, InputError
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.jobs.arrivals import KEY
 from doctoragents_local.jobs.audit import Entry
+from doctoragents_local.jobs.holdout import holdout_looks
 from doctoragents_local.jobs.live import Live, pipeline_hash
 from doctoragents_local.jobs.nightly.drift import drift
 from doctoragents_local.jobs.nightly.guard import JUDGED, Guard
 from doctoragents_local.jobs.nightly.status import Night
 from doctoragents_local.jobs.opening import Work
 from doctoragents_local.jobs.publish import Refused, Rival, publish
-from doctoragents_local.jobs.runs import digest, files_digest, holdout_looks
+from doctoragents_local.jobs.runs import digest, files_digest
 from doctoragents_local.llm.protocol import LLMError
 from doctoragents_local.release.contents import Release, Unusable
 from doctoragents_local.release.manifest import Performance

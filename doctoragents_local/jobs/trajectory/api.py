@@ -64,9 +64,14 @@ class Trajectory:
             self._run("predict", options, data=data, release=release, output=output, pages=pages),
         )
 
-    def learn(self, *, embedder: str | None = None, **options: Unpack[Options]) -> Learned:
-        """Bring the experience pool up to date, choose k, calibrate, and make that the live release."""
-        return cast("Learned", self._run("learn", options, embedder=embedder))
+    def learn(
+        self, *, embedder: str | None = None, accept: bool = False, **options: Unpack[Options]
+    ) -> Learned:
+        """Bring the experience pool up to date, choose k, calibrate, and make that the live release.
+
+        It raises `HeldBack` for scores that do no better than chance, unless told to `accept` them.
+        """
+        return cast("Learned", self._run("learn", options, embedder=embedder, accept=accept or None))
 
     def tune(
         self, *, limit: int | None = None, weights: str | Path | None = None, **options: Unpack[Options]

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import polars as pl
 
 from doctoragents_local.errors import HeldBack
 from doctoragents_local.evaluation.estimate import value_of
-from doctoragents_local.evaluation.outcomes.base import Metric
+from doctoragents_local.evaluation.metrics import Array
+from doctoragents_local.evaluation.outcomes.base import Metric, Outcome
 from doctoragents_local.jobs.holdout import MIN_LOCKED
 from doctoragents_local.jobs.trajectory.roles import Roles
 from doctoragents_local.jobs.trajectory.session import Session
+from doctoragents_local.release.manifest import Performance
 from doctoragents_local.trajectory.calibration import Calibrator
 from doctoragents_local.trajectory.pool import Pool
 from doctoragents_local.trajectory.reader import Run
@@ -21,11 +24,20 @@ from doctoragents_local.trajectory.releases import Manifest, Shelf, Tuning
 class Choice:
     k: int
     calibrator: Calibrator
-    metrics: dict[str, Metric]  # on the patients who made the choice, so optimistic
-    samples: int
+    outcome: Outcome
+    cohort: pl.DataFrame  # the patients who made the choice, so that its figures are optimistic
+    margin: Array
+
+    @cached_property
+    def metrics(self) -> dict[str, Metric]:
+        return self.outcome.metrics(self.outcome.target(self.cohort), self.margin)
+
+    @cached_property
+    def performance(self) -> Performance:
+        return Performance.of(self.outcome, self.cohort, self.margin, "holdout")
 
     def value(self, name: str) -> float:
-        return value_of(self.metrics[name], self.samples)
+        return value_of(self.metrics[name], self.cohort.height)
 
 
 def calibrated(roles: Roles, runs: Sequence[Run], k: int = 0) -> Choice:
@@ -33,7 +45,7 @@ def calibrated(roles: Roles, runs: Sequence[Run], k: int = 0) -> Choice:
     outcome = roles.inputs.outcome
     target = outcome.target(roles.validation)
     calibrator = Calibrator.fit(runs, target[:, 0], outcome.shift(target))
-    return Choice(k, calibrator, outcome.metrics(target, calibrator.margins(runs)[:, None]), len(runs))
+    return Choice(k, calibrator, outcome, roles.validation, calibrator.margins(runs)[:, None])
 
 
 def choose(session: Session, roles: Roles, tuning: Tuning | None, pool: Pool, embedder: str) -> Choice:
@@ -52,16 +64,29 @@ def choose(session: Session, roles: Roles, tuning: Tuning | None, pool: Pool, em
 
 
 def publish(
-    session: Session, roles: Roles, tuning: Tuning | None, pool: Pool, embedder: str, choice: Choice
+    session: Session,
+    roles: Roles,
+    tuning: Tuning | None,
+    pool: Pool,
+    embedder: str,
+    choice: Choice,
+    *,
+    accept: bool = False,
 ) -> int:
+    """Make the choice the live release. One that does no better than chance needs a person to `accept` it."""
+    if choice.performance.useless and not accept:
+        raise HeldBack(
+            f"{choice.performance.chance}\nNothing was released, but the replies are kept. Use a "
+            "more capable model or, to release it all the same, run  dal trajectory learn --accept"
+        )
     outcome, validation = roles.inputs.outcome, roles.validation
     count, what = outcome.rarer(outcome.target(validation), validation["group"])
     if count < MIN_LOCKED:
         session.warnings.append(
             f"Only {count} validation subjects {what}, so k, the calibration and the threshold are uncertain."
         )
-    if choice.value("auroc") <= 0.5:
-        session.warnings.append("The scores do no better than chance on the validation patients.")
+    if choice.performance.chance:
+        session.warnings.insert(0, choice.performance.chance)
     shelf = Shelf(session.folder)
     manifest = Manifest(
         config=roles.config,

@@ -146,18 +146,21 @@ def _scored(
     y, margin = target[:, 0], own.margin[:, None]
     flagged = (own.margin >= own.threshold).astype(np.float64)
     metrics = outcome.metrics(target, margin) | at_threshold(y, flagged, np.exp(y * outcome.shift(target)))
+    fixed = outcome.fixed_classes(target)
 
     def within(rows: Mask) -> dict[str, Interval]:
         """By weights, so that a subgroup keeps the whole sample's correction for prevalence."""
         found = intervals(
-            {name: partial(_among, metric, rows) for name, metric in metrics.items()}, cohort["group"]
+            {name: partial(_among, metric, rows) for name, metric in metrics.items()},
+            cohort["group"],
+            fixed=fixed,
         )
         if len(set(y[rows])) < 2:
             found |= dict.fromkeys(("auprc", "f1"), Interval(value=None, low=None, high=None))
         return found
 
     return Scored(
-        metrics=intervals(metrics, cohort["group"]),
+        metrics=intervals(metrics, cohort["group"], fixed=fixed),
         subgroups={name: within(rows) for name, rows in groups.items()},
         gain=difference(outcome, cohort, margin, chain.margin[:, None])
         if chain and chain is not own

@@ -63,10 +63,12 @@ def learn(folder: Path, options: Options) -> Learned:
             session.warnings.append(f"Adapters {tuning.number} are retired, or do not suit this release.")
             tuning = None
         choice = choose(session, roles, tuning, pool, embedder.name)
+        release = publish(
+            session, roles, tuning, pool, embedder.name, choice, accept=bool(options.get("accept"))
+        )
         return Learned(
-            **dict(growth)
-            | {"release": publish(session, roles, tuning, pool, embedder.name, choice)}
-            | session.facts,
+            **dict(growth) | session.facts,
+            release=release,
             k=choice.k,
             adapters=tuning.number if tuning else None,
             validation_auroc=choice.value("auroc"),

@@ -1,6 +1,6 @@
 """Who trains, who validates and who tests. A subject's role is for good."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +10,7 @@ from doctoragents_local.data.config import Config, load_config
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import InputError
 from doctoragents_local.evaluation.metrics import Array
+from doctoragents_local.evaluation.outcomes.survival import FollowedBinary
 from doctoragents_local.evaluation.splits import rarest, stratified_rows
 from doctoragents_local.jobs.checks.findings import examine
 from doctoragents_local.jobs.checks.inputs import Inputs, read_inputs
@@ -66,9 +67,12 @@ def read_roles(folder: Path, release: Release | None = None) -> Roles:
         _check_unchanged(config, release)
     inputs = read_inputs(folder, config, store)
     examine(inputs).stop_on_leaks()
+    inputs = _with_known_outcomes(inputs)
     cohort = inputs.samples.cohort.join(_known(store), on="subject", how="left", maintain_order="left")
     cohort = cohort.with_columns(stratum=inputs.outcome.strata(inputs.outcome.target(cohort)))
     role, locked = pl.col("role"), ~pl.col("sample").is_in(inputs.split.development.implode())
+    if config.holdout.by == "latest":  # that holdout moves on, and those who leave it get a new role
+        cohort = cohort.with_columns(role=pl.when(locked | (role != TEST)).then(role))
     cohort = cohort.with_columns(new=role.is_null(), role=pl.when(locked).then(TEST).otherwise(role))
     # A new subject follows their group. Matched sets are drawn again at each load, so most come to mix roles.
     matched = bool(config.cohort.match)
@@ -84,13 +88,26 @@ def read_roles(folder: Path, release: Release | None = None) -> Roles:
     usable = cohort if matched else cohort.filter(role == role.min().over("group"))
     parts = [usable.filter(role=at).select(inputs.samples.cohort.columns) for at in range(len(ROLES))]
     for name, part in zip(ROLES, parts, strict=True):
-        if part["label"].n_unique() < 2:
+        if len(np.unique(inputs.outcome.target(part))) < 2:
             raise InputError(
                 f"The {name} patients would not hold both outcomes.\n"
                 "Add patients, or change  validation  and  test  in [trajectory]."
             )
     decided = cohort.filter("new").select("subject", role.replace_strict(dict(enumerate(ROLES)))).unique()
     return Roles(inputs, Records(inputs.extract, inputs.samples), parts[0], parts[1], parts[2], decided)
+
+
+def _with_known_outcomes(inputs: Inputs) -> Inputs:
+    """Without those lost before the horizon, whom a reader cannot learn from.
+
+    That leaves too many cases, so risks are corrected to the cumulative incidence, as to a prevalence.
+    """
+    outcome, cohort = inputs.outcome, inputs.samples.cohort
+    if not isinstance(outcome, FollowedBinary):
+        return inputs
+    known = cohort.drop_nulls("label")["sample"]
+    incidence = outcome.incidence(outcome.target(cohort)) if len(known) < cohort.height else None
+    return replace(inputs, samples=inputs.samples.take(known), outcome=outcome.without_followup(incidence))
 
 
 def _check_unchanged(config: Config, release: Release) -> None:

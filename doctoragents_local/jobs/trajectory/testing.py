@@ -8,6 +8,8 @@ from pathlib import Path
 import polars as pl
 
 from doctoragents_local.errors import InputError
+from doctoragents_local.evaluation.outcomes.binary import Binary
+from doctoragents_local.jobs.holdout import record_look
 from doctoragents_local.jobs.trajectory.choosing import choose
 from doctoragents_local.jobs.trajectory.predict import data_root, read_records
 from doctoragents_local.jobs.trajectory.roles import Roles, read_roles
@@ -72,8 +74,8 @@ def open_testing(folder: Path, options: Options, arms: Collection[str]) -> Itera
         records = read_records(folder, roles.config, options["data"], labelled=True)
         cohort = records.samples.cohort.drop_nulls("label")
         seen |= {*roles.training["subject"], *roles.validation["subject"]}
-        if prevalence := roles.config.task.prevalence:
-            warnings.append(f"The figures assume a prevalence of {prevalence}.")
+        if isinstance(outcome := roles.inputs.outcome, Binary) and (prevalence := outcome.prevalence):
+            warnings.append(f"The figures assume a prevalence of {prevalence:.3g}.")
     unseen = cohort.remove(pl.col("subject").is_in(list(seen)))
     if unseen.height < cohort.height:
         warnings.append(
@@ -83,6 +85,8 @@ def open_testing(folder: Path, options: Options, arms: Collection[str]) -> Itera
         raise InputError("The patients that this release has not learned from do not hold both outcomes.")
     with open_session(folder, roles.config, options, unseen["subject"], release=manifest) as session:
         roles.save(session.calls.store)
+        if options.get("data") is None and len(roles.inputs.split.holdout):
+            record_look(session.calls.store, "trajectory")
         session.warnings += warnings
         tuning = manifest.tuning or next(reversed(session.tunings(usable=True)), None)
         some = roles.some(unseen, options.get("limit"))

@@ -72,12 +72,12 @@ def tune(folder: Path, options: Options) -> Tuned:
         )
         shelf.save_tuning(tuning)
         wins, number = _wins(after, before, metric, roles.validation), release.number
-        if wins >= SURE:
+        if adopted := wins >= SURE and not after.performance.useless:
             number = publish(session, roles, tuning, pool, manifest.embedder, after)
         return Tuned(
             **session.facts,
             adapters=tuning.number,
-            adopted=wins >= SURE or bool(manifest.tuning and manifest.tuning.number == tuning.number),
+            adopted=adopted or bool(manifest.tuning and manifest.tuning.number == tuning.number),
             release=number,
             accepted_runs=counts,
             examples={agent: len(each) for agent, each in examples.items()},

@@ -1,0 +1,1 @@
+SELECT count(DISTINCT run) + count(*) FILTER (run IS NULL) FROM looks

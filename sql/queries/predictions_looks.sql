@@ -1,1 +1,0 @@
-SELECT count(DISTINCT run) FROM predictions WHERE search = 'main'

@@ -9,7 +9,7 @@ import polars as pl
 from doctoragents_local.data.cells import empty_rows, identifiers
 from doctoragents_local.data.headers import pick
 from doctoragents_local.data.keys import Query, Rows, Source
-from doctoragents_local.data.names import folded
+from doctoragents_local.data.names import folded, literal
 from doctoragents_local.data.sources import files_of, matching_files, read_raw
 from doctoragents_local.data.standards.fhir import read_fhir
 from doctoragents_local.data.standards.meds import from_meds
@@ -22,7 +22,9 @@ def as_frames(tables: Mapping[str, Any]) -> dict[str, pl.DataFrame]:
     frames = {}
     for path, table in tables.items():
         try:
-            frames[path] = table if isinstance(table, pl.DataFrame) else pl.from_pandas(table)
+            frames[path] = (table if isinstance(table, pl.DataFrame) else pl.from_pandas(table)).rename(
+                literal
+            )
         except (TypeError, ValueError) as error:
             raise InputError(
                 f"{path}: {error}\nGive a Polars or pandas DataFrame, with one type in each column."

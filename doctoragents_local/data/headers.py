@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from doctoragents_local.data import limits
-from doctoragents_local.data.names import among, folded, suggestion
+from doctoragents_local.data.names import among, folded, literal, suggestion
 from doctoragents_local.errors import InputError
 
 HEAD_ROWS = 50
@@ -32,7 +32,7 @@ def find_header(rows: Sequence[Sequence[str]], needed: Sequence[str]) -> int:
 
 def with_header(body: pl.DataFrame, header: Sequence[str], file: str) -> pl.DataFrame:
     limits.enforce(len(header), limits.COLUMNS, f"{file}, columns", "Export it as a long table.")
-    names = [name.strip() or f"column {at + 1}" for at, name in enumerate(header)]
+    names = [literal(name.strip()) or f"column {at + 1}" for at, name in enumerate(header)]
     seen: Counter[str] = Counter()
     for at, name in enumerate(names):
         if seen[name]:

@@ -14,7 +14,7 @@ from pydantic import (
 )
 
 from doctoragents_local.data.durations import seconds
-from doctoragents_local.data.names import folded, suggestion
+from doctoragents_local.data.names import folded, literal, suggestion
 
 
 def _duration(text: str) -> str:
@@ -24,7 +24,10 @@ def _duration(text: str) -> str:
 
 Duration = Annotated[str, AfterValidator(_duration)]
 Name = Annotated[str, Field(min_length=1)]
-Names = Annotated[tuple[Name, ...], AfterValidator(lambda names: tuple(dict.fromkeys(names)))]
+Column = Annotated[Name, AfterValidator(literal)]
+_DISTINCT = AfterValidator(lambda names: tuple(dict.fromkeys(names)))
+Names = Annotated[tuple[Name, ...], _DISTINCT]
+Columns = Annotated[tuple[Column, ...], _DISTINCT]
 
 
 def optional(default: Any) -> Any:
@@ -97,18 +100,18 @@ class Query(Source):
 
 class Dictionary(Query):
     format: Literal["redcap"] | None = None
-    code: Name = "code"
-    description: Name = "description"
-    unit: Name | None = None
+    code: Column = "code"
+    description: Column = "description"
+    unit: Column | None = None
 
 
 class Rows(Query):
     """A table of subjects and times."""
 
     format: Standard | None = None
-    where: dict[Name, Patterns] = {}
-    subject: Name = "subject_id"
-    time: Name = "time"
+    where: dict[Column, Patterns] = {}
+    subject: Column = "subject_id"
+    time: Column = "time"
 
     @model_validator(mode="before")
     @classmethod
@@ -120,7 +123,7 @@ class Rows(Query):
 class Index(Section):
     pick: Literal["first", "each"] = "first"
     offset: Duration | None = None
-    until: Name | None = None
+    until: Column | None = None
 
 
 class OutcomeEvent(Rows):
@@ -137,19 +140,19 @@ class End(Rows):
 
 class Match(Section):
     controls: int = Field(default=10, ge=1)
-    on: Name | None = None
+    on: Column | None = None
     within: Duration = "3mo"
 
 
 class Cohort(Rows):
-    time: Name = "prediction_time"
-    label: Name = "label"
-    followup: Name | None = None
+    time: Column = "prediction_time"
+    label: Column = "label"
+    followup: Column | None = None
     followup_from: Literal["time", "entry", "zero"] | None = optional(None)
-    static: Names = ()
-    group: Name | None = None
-    site: Name | None = None
-    comparator: Name | None = None
+    static: Columns = ()
+    group: Column | None = None
+    site: Column | None = None
+    comparator: Column | None = None
     dictionary: Dictionary | None = None
     index: Index | None = None
     outcome: OutcomeEvent | None = None
@@ -227,14 +230,14 @@ class Cohort(Rows):
 
 
 class Events(Rows):
-    available: Name | None = None
+    available: Column | None = None
     gap: Duration | None = None
-    code: Name | None = None
-    value: Name | None = None
-    text: Name | None = None
-    unit: Name | None = None
-    description: Name | None = None
-    columns: Names = ()
+    code: Column | None = None
+    value: Column | None = None
+    text: Column | None = None
+    unit: Column | None = None
+    description: Column | None = None
+    columns: Columns = ()
     dictionary: Dictionary | None = None
 
     @property

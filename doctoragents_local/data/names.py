@@ -10,6 +10,11 @@ def folded(name: str) -> str:
     return " ".join(name.replace("_", " ").split()).casefold()
 
 
+def literal(column: str) -> str:
+    """The name, with a space after it if Polars would take it for a pattern, as it does ^a$."""
+    return f"{column} " if column.startswith("^") and column.endswith("$") else column
+
+
 def among(names: Iterable[str]) -> Callable[[str], bool]:
     """A test of whether a column is one of these, however an export spells it."""
     known = set(map(folded, names))

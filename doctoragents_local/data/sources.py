@@ -15,7 +15,7 @@ from doctoragents_local.data.cells import as_text
 from doctoragents_local.data.config import Source
 from doctoragents_local.data.delimited import read_delimited
 from doctoragents_local.data.headers import HEAD_ROWS, find_header, matches, pick, with_header
-from doctoragents_local.data.names import suggestion, with_choices
+from doctoragents_local.data.names import literal, suggestion, with_choices
 from doctoragents_local.errors import InputError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -96,7 +96,7 @@ def _read_parquet(path: Path) -> pl.DataFrame:
     # Parquet packs so well that its size says little. No cell takes under four bytes in memory.
     cells = table.select(pl.len()).collect().item() * width
     limits.enforce(4 * cells, limits.TABLE_BYTES, f"{path.name}, bytes when unpacked", SMALLER)
-    return table.collect()
+    return table.collect().rename(literal)
 
 
 def _read_workbook(path: Path, source: Source, needed: Sequence[str]) -> pl.DataFrame:

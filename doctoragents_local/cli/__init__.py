@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from doctoragents_local.cli.audit import audit, forget
+from doctoragents_local.cli.capped import reporting_lack_of_memory
 from doctoragents_local.cli.check import check
 from doctoragents_local.cli.common import json_option
 from doctoragents_local.cli.history import history
@@ -36,7 +37,8 @@ class _Dal(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         """An expected error is one message, never a traceback."""
         try:
-            return super().invoke(ctx)
+            with reporting_lack_of_memory():
+                return super().invoke(ctx)
         except BrokenPipeError:
             raise
         except (DalError, OSError) as error:

@@ -1,11 +1,14 @@
 """Which events a sample may see. Every rule that keeps the future out is here."""
 
+from functools import partial
+
 import polars as pl
 
 from doctoragents_local.data import limits
 from doctoragents_local.data.config import Events, Task
 from doctoragents_local.data.durations import DAY, SECONDS
 from doctoragents_local.data.extract import Extract
+from doctoragents_local.data.pairs import paired
 from doctoragents_local.data.tables import Table
 from doctoragents_local.data.times import BORN, DATE, MIDNIGHT, TIMELESS
 from doctoragents_local.data.variables import WORD_LENGTH
@@ -13,6 +16,8 @@ from doctoragents_local.errors import InputError
 
 SAME_DAY_NOTES = "notes not shown to precede the prediction"
 SAME_DAY_EVENTS = "events dated on the day of a timed prediction"
+FEWER_EVENTS = "Set  lookback  in [task], or shorten it, or predict at fewer times."
+EVENT_BYTES = 120  # of memory for each visible event: its row, before and after sorting
 SORTED_AT_ONCE = 2_000_000  # events
 SCHEMA = pl.Schema(
     {
@@ -29,8 +34,8 @@ SCHEMA = pl.Schema(
 def visible_events(extract: Extract, cohort: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, int]]:
     """Each sample's events, oldest first, and counts of the rest. An event counts once for each sample."""
     config = extract.config
-    moments = cohort.lazy().select("sample", "subject", now="time", now_dated=pl.col("precision") == DATE)
-    parts, tallies = [SCHEMA.to_frame()], {"events of subjects outside the cohort": 0}
+    moments = cohort.select("sample", "subject", now="time", now_dated=pl.col("precision") == DATE)
+    visible, tallies = [], {"events of subjects outside the cohort": 0}
     total = 0
     for keys, table in zip(config.events, extract.events, strict=True):
         rules = _hiding_rules(keys, config.task)
@@ -39,21 +44,36 @@ def visible_events(extract: Extract, cohort: pl.DataFrame) -> tuple[pl.DataFrame
         rules["events of excluded variables"] = pl.col("code").is_in(
             _excluded(table, config.variables.exclude)
         )
-        # The number of the first rule that hides the event, if any does.
-        rule = pl.coalesce(
-            pl.when(hides).then(pl.lit(at, pl.UInt8)) for at, hides in enumerate(rules.values())
-        )
-        pairs = table.rows.lazy().join(moments, on="subject")
-        pairs = (_present(pairs, config.task) if keys.format else pairs).with_columns(rule=rule)
-        counts = dict(pairs.group_by("rule").len().collect(engine="streaming").rows())
+        judge = partial(_judged, rules=rules, table=keys, task=config.task)
+        pairs = paired(table.rows, moments, judge, *_turns(keys, config.task, moments["now"]))
         for at, reason in enumerate(rules):
-            tallies[reason] = tallies.get(reason, 0) + counts.get(at, 0)
+            tallies[reason] = tallies.get(reason, 0) + pairs.counts[at]
         tallies["events of subjects outside the cohort"] += _outside(table, keys, cohort["subject"])
-        total += counts.get(None, 0)
-        limits.enforce(total, limits.SAMPLE_EVENTS, "Events over all samples", "Set  lookback  in [task].")
-        seen = pairs.filter(pl.col("rule").is_null()).with_columns(ago=_ago(pl.col("time"), config.task))
-        parts.append(seen.select(SCHEMA.names()).collect(engine="streaming"))
-    return oldest_first(pl.concat(parts)), tallies
+        total += pairs.counts[None]
+        visible.append(pairs.visible.with_columns(ago=_ago(pl.col("time"), config.task)))
+    limits.enforce(total, limits.SAMPLE_EVENTS, "Events over all samples", FEWER_EVENTS)
+    limits.enforce_memory(total * EVENT_BYTES, f"{total:,} events over all samples", FEWER_EVENTS)
+    parts = (each.select(SCHEMA.names()).collect(engine="streaming") for each in visible)
+    return oldest_first(pl.concat([SCHEMA.to_frame(), *parts])), tallies
+
+
+def _judged(pairs: pl.LazyFrame, rules: dict[str, pl.Expr], table: Events, task: Task) -> pl.LazyFrame:
+    """Add the number of the first `rule` that hides the event from the sample, if any does."""
+    rule = pl.coalesce(pl.when(hides).then(pl.lit(at, pl.UInt8)) for at, hides in enumerate(rules.values()))
+    return (_present(pairs, task) if table.format else pairs).with_columns(rule=rule)
+
+
+def _turns(table: Events, task: Task, now: pl.Series) -> tuple[list[pl.Expr], float]:
+    """The prediction times at which a rule's verdict on an event can change, and how far rounding moves them.
+
+    A new rule in this file must add its own.
+    """
+    time, known = pl.col("time"), pl.max_horizontal("available", "time")
+    gap, lookback = (task.span(span) * task.ticks if span else 0.0 for span in (table.gap, task.lookback))
+    next_day = pl.when(pl.col("precision").is_in([DATE, MIDNIGHT])).then((known // DAY + 1) * DAY)
+    largest = float(abs(now.to_numpy()).max(initial=0)) + gap + lookback
+    turns = [time, known, known + gap, next_day, next_day + gap, time + lookback]
+    return turns, 1e-9 * task.ticks + 1e-13 * largest
 
 
 def _excluded(table: Table, names: tuple[str, ...]) -> list[str]:

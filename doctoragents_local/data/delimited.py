@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import polars as pl
 
@@ -29,8 +29,7 @@ class Layout(NamedTuple):
 def read_delimited(path: Path, encoding: str, needed: Sequence[str]) -> pl.DataFrame:
     try:
         content = _content(path, encoding)
-        with _open(content) as file:
-            head = file.read(HEAD_BYTES).decode("utf-8-sig", errors="replace")
+        head = content[:HEAD_BYTES].decode("utf-8-sig", errors="replace")
         if "\0" in head[:8]:  # UTF-16 without its mark is valid UTF-8
             raise UnicodeError
         if not head.strip():
@@ -39,6 +38,7 @@ def read_delimited(path: Path, encoding: str, needed: Sequence[str]) -> pl.DataF
         layout = max(
             (_layout(lines, separator, needed) for separator in ",;\t|"), key=lambda each: each.score
         )
+        _check_end(content, layout, path.name)
         return _body(content, layout, lines, path.name)
     except UnicodeError:
         raise InputError(
@@ -49,10 +49,10 @@ def read_delimited(path: Path, encoding: str, needed: Sequence[str]) -> pl.DataF
         raise gzip.BadGzipFile(error) from None
 
 
-def _content(path: Path, encoding: str) -> Path | bytes:
-    """The file as plain UTF-8."""
+def _content(path: Path, encoding: str) -> bytes:
+    """The file as plain UTF-8. Polars would map it, and a mapped file that shrinks kills the process."""
     if path.suffix.lower() != ".gz":
-        return path if encoding == "utf-8" else path.read_bytes().decode(encoding).encode()
+        return path.read_bytes() if encoding == "utf-8" else path.read_bytes().decode(encoding).encode()
     unpacked = io.BytesIO()
     with gzip.open(path) as file:
         while block := file.read(2**24):
@@ -79,7 +79,23 @@ def _layout(lines: list[str], separator: str, needed: Sequence[str]) -> Layout:
     )
 
 
-def _body(content: Path | bytes, layout: Layout, lines: list[str], file: str) -> pl.DataFrame:
+def _check_end(content: bytes, layout: Layout, file: str) -> None:
+    """Refuse a file that stops in the middle of a row, as an unfinished export does."""
+    if content.endswith((b"\n", b"\r")):
+        return
+    lines = [line.decode(errors="replace") for line in content[-HEAD_BYTES:].splitlines()[-2:]]
+    with suppress(csv.Error, ValueError):  # the reader reports those
+        before, last = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True)
+        # A line with an odd number of quotes is part of a cell that has several lines.
+        whole_lines = not any(line.count('"') % 2 for line in lines)
+        if whole_lines and "".join(last).strip(" \t\x1a") and len(last) < len(before) == len(layout.header):
+            raise InputError(
+                f"{file} ends in the middle of a row.\n"
+                "Export it again or, if it is whole, end its last line with a line break."
+            )
+
+
+def _body(content: bytes, layout: Layout, lines: list[str], file: str) -> pl.DataFrame:
     limits.enforce(len(layout.header), limits.COLUMNS, f"{file}, columns", "Export it as a long table.")
     schema = {str(at): pl.String for at in range(len(layout.header))}
     body = None
@@ -92,7 +108,6 @@ def _body(content: Path | bytes, layout: Layout, lines: list[str], file: str) ->
                 schema=schema,
                 separator=layout.separator,
                 eol_char="\r" if lines[0].endswith("\r") else "\n",
-                glob=False,
             ).slice(1)
     if body is None:
         rows = _typed_rows(content, layout, file)
@@ -104,10 +119,10 @@ def _body(content: Path | bytes, layout: Layout, lines: list[str], file: str) ->
     return with_header(body, layout.header, file)
 
 
-def _typed_rows(content: Path | bytes, layout: Layout, file: str) -> Iterator[list[str | None]]:
+def _typed_rows(content: bytes, layout: Layout, file: str) -> Iterator[list[str | None]]:
     """The slow way, for what Polars refuses. It takes 5'6" as text, and names the line that is at fault."""
     width = len(layout.header)
-    with io.TextIOWrapper(_open(content), encoding="utf-8-sig", newline="") as text:
+    with io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", newline="") as text:
         lines = islice(text, layout.start, None)
         reader = csv.reader(lines, delimiter=layout.separator, skipinitialspace=True, strict=True)
         line = layout.start + 1
@@ -122,7 +137,3 @@ def _typed_rows(content: Path | bytes, layout: Layout, file: str) -> Iterator[li
                 f"{file}, line {line}: {error}.\nA cell with a separator or line break must be in double "
                 "quotes, with its own quotes doubled. Correct the file or export it again."
             ) from None
-
-
-def _open(content: Path | bytes) -> BinaryIO:
-    return content.open("rb") if isinstance(content, Path) else io.BytesIO(content)

@@ -14,6 +14,7 @@ from doctoragents_local.data.sources import files_of, matching_files, read_raw
 from doctoragents_local.data.standards.fhir import read_fhir
 from doctoragents_local.data.standards.meds import from_meds
 from doctoragents_local.data.standards.omop import read_omop
+from doctoragents_local.data.steady import Watch
 from doctoragents_local.errors import InputError
 
 
@@ -37,6 +38,7 @@ class Folder:
 
     def __init__(self, root: Path, frames: Mapping[str, pl.DataFrame]) -> None:
         self.root, self.frames = root, frames
+        self._watch = Watch(root)
         # One often serves as cohort, outcome and events.
         self._standards: dict[tuple[str, str], pl.DataFrame] = {}
 
@@ -93,12 +95,14 @@ class Folder:
             return from_meds(self._plain(source, ()), source.path)
         if source.path in self.frames:
             raise InputError(f"{source.path}: a frame cannot stand for {source.format} files. Name a folder.")
-        paths = files_of(source, self.root)
-        return read_omop(paths, source) if source.format == "omop" else read_fhir(paths, source.encoding)
+        with self._watch.reading(source):
+            paths = files_of(source, self.root)
+            return read_omop(paths, source) if source.format == "omop" else read_fhir(paths, source.encoding)
 
     def _plain(
         self, source: Source, needed: Sequence[str], also: Callable[[str], bool] | None = None
     ) -> pl.DataFrame:
         if source.path in self.frames:
             return self.frames[source.path]
-        return read_raw(source, self.root, needed, also)
+        with self._watch.reading(source):
+            return read_raw(source, self.root, needed, also)

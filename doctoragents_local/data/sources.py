@@ -90,7 +90,7 @@ def _damaged(path: Path, error: BaseException) -> InputError:
 
 
 def _read_parquet(path: Path) -> pl.DataFrame:
-    table = pl.scan_parquet(path, glob=False, hive_partitioning=False)
+    table = pl.scan_parquet(path.read_bytes())  # not mapped: a file that shrinks would kill the process
     width = len(table.collect_schema())
     limits.enforce(width, limits.COLUMNS, f"{path.name}, columns", SMALLER)
     # Parquet packs so well that its size says little. No cell takes under four bytes in memory.

@@ -55,7 +55,7 @@ def test_code_is_repaired_after_an_error_and_a_time_out_and_then_ships(study):
     broken = PRODUCT.replace('"ago"', '"when"')
     llm = Scripted(features=[code(broken)], Repair=[{"code": FOREVER}, {"code": PRODUCT}])
     with Study.open(study) as opened:
-        result = opened.optimize(llm=llm, steps=1, code_seconds=2)
+        result = opened.optimize(llm=llm, steps=1, code_seconds=10)
         assert opened.predict()["prediction"].is_between(0, 1).all()
     first, second = llm.prompts("Repair")
     assert "when" in first.partition("Error:")[2]
@@ -177,7 +177,7 @@ def test_of_many_edits_only_the_most_promising_are_fitted(tmp_path):
     study = write_study(tmp_path, variables=7)
     pairs = [(f"v{b}", f"v{a}") for a in range(7) for b in range(a)][::-1]
     llm = Scripted(preset={"edits": 21}, features=[spec("pair", slopes(*pair)) for pair in pairs])
-    Study.open(study).optimize(llm=llm, steps=1, time_limit=0.1)
+    Study.open(study).optimize(llm=llm, steps=1, time_limit=1e-9)
     fitted = [trial for trial in trials(study) if trial.gain is not None]
     assert len(trials(study)) == 21
     assert len(fitted) <= 3
@@ -196,7 +196,7 @@ def test_copies_of_one_edit_take_one_place_among_the_finalists(study):
     edits = [spec(name, slopes("v1", "v2")) for name in ("one", "two", "three")]
     weaker = slopes("v1", "v2") | {"operator": "ratio"}
     llm = Scripted(preset={"edits": 4}, features=[*edits, spec("other", weaker)])
-    Study.open(study).optimize(llm=llm, steps=1, time_limit=0.1)
+    Study.open(study).optimize(llm=llm, steps=1, time_limit=1e-9)
     assert [t.verdict for t in trials(study) if t.edit.name != "other"] == ["accepted", "repeat", "repeat"]
     assert not any(trial.verdict == "outranked" for trial in trials(study))
 

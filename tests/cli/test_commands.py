@@ -4,7 +4,9 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from doctoragents_local import models
@@ -61,14 +63,32 @@ def test_help_loads_no_heavy_library():
     assert subprocess.check_output([sys.executable, "-c", probe], text=True).strip() == "set()"
 
 
+def heed_ctrl_c():
+    """A suite that runs in the background passes on that it ignores the signal."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def descendants(pid):
+    for process in psutil.Process(pid).children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            yield process.name()
+
+
 @pytest.mark.parametrize("job", ["optimize", "validate"])
 def test_ctrl_c_does_not_wait_for_a_worker(study, tmp_path, job):
-    (tmp_path / "features.py").write_text("import time\ndef slow(events, static):\n    time.sleep(3000)\n")
+    (tmp_path / "features.py").write_text(
+        "import ctypes, time\n"
+        "def slow(events, static):\n"
+        "    ctypes.CDLL(None).prctl(15, b'asleep')\n"  # names the process
+        "    time.sleep(3000)\n"
+    )
     arguments = command(study, job, "--backend", "none", "--start", tmp_path, "--code-seconds", "1h")
-    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as running:
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, preexec_fn=heed_ctrl_c) as running:
         try:
             next(line for line in running.stderr if "the starting pipeline" in line)
-            time.sleep(2)  # by now it is waiting
+            while "asleep" not in descendants(running.pid):
+                assert running.poll() is None
+                time.sleep(0.05)
             running.send_signal(signal.SIGINT)
             assert running.wait(timeout=120) == 1
             assert running.stderr.read().endswith("--resume\n")

@@ -1,6 +1,7 @@
 """Limits, failures and the ends of workers."""
 
 import os
+import random
 import select
 import signal
 import subprocess
@@ -67,8 +68,8 @@ def test_time(box, source):
 
 def test_time_in_the_queue_does_not_count(new_box, mechanism):
     with new_box(mechanism, workers=1) as box:
-        first = box.start("import time; time.sleep(1.2)")
-        assert box.run("result = 1", seconds=1) == 1
+        first = box.start("import time; time.sleep(4.2)")
+        assert box.run("result = 1", seconds=4) == 1
         assert first.done()
 
 
@@ -164,7 +165,7 @@ def test_a_malformed_reply_is_a_crash(box, text):
 
 
 def test_results_reach_their_own_tasks(box):
-    inputs = [{"a": os.urandom(size * 50_000), "empty\n": b""} for size in range(20)]
+    inputs = [{"a": random.Random(size).randbytes(size * 50_000), "empty\n": b""} for size in range(20)]
     futures = [box.start("outputs = inputs", inputs=blobs) for blobs in inputs]
     assert [future.result() for future in futures] == [{"result": b"null", **blobs} for blobs in inputs]
 

@@ -12,6 +12,9 @@ from typing import Literal
 
 from doctoragents_local.errors import DalError
 
+AUDIT_LOG = "audit.jsonl"
+DRAFT = ".dal-draft"  # ends the name of a file until it is whole
+
 
 def shipped(folder: Literal["models", "prompts", "sql"]) -> Traversable:
     """One of the repository's top-level folders, wherever the package is installed."""
@@ -20,7 +23,7 @@ def shipped(folder: Literal["models", "prompts", "sql"]) -> Traversable:
 
 def write_private(path: Path, content: bytes) -> None:
     """Write an owner-only file that appears whole or not at all."""
-    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=DRAFT)
     try:
         with os.fdopen(handle, "wb") as file:
             file.write(content)

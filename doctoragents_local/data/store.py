@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -16,6 +17,7 @@ import pyarrow as pa
 
 from doctoragents_local.data.extract import Extract
 from doctoragents_local.data.forgotten import Forgotten
+from doctoragents_local.data.ledger import FILE, Ledger, logged_erasures
 from doctoragents_local.data.tables import Table, Tally
 from doctoragents_local.errors import DalError, InputError
 from doctoragents_local.files import flush_folder, shipped
@@ -48,6 +50,7 @@ class Store:
         """One transaction. This creates the database: check `exists` first where you only read."""
         with self._guarded():
             if not self.exists:
+                _remove(self.path)  # the log of a database that was deleted would be replayed into this one
                 with self._drafted() as draft:
                     duckdb.connect(draft, config=_SETTINGS).close()
             with self._open() as db:
@@ -60,6 +63,7 @@ class Store:
     def rewrite(self) -> None:
         """Deleted rows stay in a DuckDB file, so this copies the others to a new one."""
         with self._guarded(), self._drafted() as draft, self._open() as db:
+            shutil.rmtree(f"{self.path}.tmp", ignore_errors=True)  # what a job that was killed had spilled
             db.execute("CHECKPOINT")  # a log that outlived its file would be replayed into the new one
             db.execute(f"ATTACH {duckdb.ConstantExpression(str(draft))} AS fresh")
             db.execute("COPY FROM DATABASE dal TO fresh")
@@ -82,22 +86,47 @@ class Store:
         try:
             with _TURN, _owner_only():
                 yield
-        except (duckdb.IOException, duckdb.TransactionException, duckdb.FatalException) as error:
+        except duckdb.OutOfMemoryException:
+            raise MemoryError from None
+        except (duckdb.Error, OSError) as error:  # Arrow reports a failed read as an OSError
+            if self.exists and not self._readable():
+                raise self._damaged(error) from None
+            if not isinstance(
+                error, duckdb.IOException | duckdb.TransactionException | duckdb.FatalException
+            ):
+                raise
             raise DalError(
                 f"{self.path} could not be written, and holds what it held: {error}\n"
                 "Free some disk space, and run the command again."
             ) from None
 
-    def _open(self) -> duckdb.DuckDBPyConnection:
+    def _readable(self) -> bool:
+        """Read every row. DuckDB raises the same errors for a damaged file as for a full disk."""
+        try:
+            with _TURN, self._open(read_only=True) as db:
+                for (table,) in db.execute("SHOW TABLES").fetchall():
+                    db.execute(f'SELECT max(hash(entire)) FROM "{table}" AS entire').fetchall()
+        except duckdb.Error:
+            return False
+        return True
+
+    def _damaged(self, error: Exception) -> DalError:
+        reason = str(error).partition("\n")[0]
+        return DalError(
+            f"{self.path} is damaged: {reason}\n"
+            "Restore it from a backup, or delete it and run  dal optimize.  Prediction does not need it."
+        )
+
+    def _open(self, *, read_only: bool = False) -> duckdb.DuckDBPyConnection:
         deadline = time.monotonic() + PATIENCE
         while True:
             try:
-                return duckdb.connect(self.path, config=_SETTINGS)
-            except duckdb.Error as error:
+                return duckdb.connect(self.path, read_only=read_only, config=_SETTINGS)
+            except (duckdb.Error, UnicodeError) as error:  # a message may quote damaged bytes
+                if not os.access(self.path, os.R_OK | os.W_OK):
+                    raise DalError(f"{self.path} cannot be opened: {error}\nCheck its permissions.") from None
                 if "lock" not in str(error).replace(str(self.path), "").lower().split():
-                    raise DalError(
-                        f"{self.path} cannot be opened: {error}\nCheck its permissions, or restore a backup."
-                    ) from None
+                    raise self._damaged(error) from None
                 if time.monotonic() > deadline:
                     raise DalError(
                         f"Another program keeps {self.path} open.\nClose it and try again."
@@ -141,12 +170,27 @@ class Store:
         new = (table.rows.select(old.columns) for table in tables if table.fingerprint not in stored)
         return old, pl.concat([old.clear(), *new])
 
-    def forgotten(self) -> Forgotten:
+    def erased(self) -> dict[str, str]:
+        """The database's own list of forgotten subjects: each hash, with its salt."""
         if not self.exists:
-            return Forgotten()
+            return {}
         with self.connect() as db:
-            rows = db.execute(query("forgotten_read")).fetchall()
-        return Forgotten(rows[0][0], tuple(hashed for _, hashed in rows)) if rows else Forgotten()
+            return {hashed: salt for salt, hashed in db.execute(query("forgotten_read")).fetchall()}
+
+    def forgotten(self, *, lost_ok: bool = False) -> Forgotten:
+        """Those whom the database, the ledger or the audit log knows to be forgotten."""
+        folder = self.path.parent
+        forgotten = Forgotten.of(self.erased() | self._listed(), list(logged_erasures(folder)))
+        if forgotten.lost and not lost_ok:
+            raise DalError(
+                f"The audit log shows {forgotten.lost:,} forgotten subject(s) whom {folder} can no longer "
+                f"recognise, so they would be stored again.\nRestore {FILE} or {self.path.name} from a "
+                "backup, or run  dal forget SUBJECT  again for each."
+            )
+        return forgotten
+
+    def _listed(self) -> dict[str, str]:
+        return {hashed: each.salt for hashed, each in Ledger.read(self.path.parent).erasures.items()}
 
     def save(self, extract: Extract, live: int | None = None) -> None:
         """Make the stored tables those of `extract`, all or nothing. Unchanged tables are left alone.
@@ -157,6 +201,8 @@ class Store:
             raise ValueError("An extract that was read for prediction is never stored.")
         tables = [("cohort", extract.cohort), *(("events", table) for table in extract.events)]
         with self.connect() as db:
+            for hashed, salt in self._listed().items():  # each list stands in for the other, if that is lost
+                db.execute(query("forgotten_add"), {"salt": salt, "hash": hashed})
             db.execute(query("sources_live"), [live])
             stored = db.execute(query("sources_list")).fetchall()
             wanted = {table.fingerprint for _, table in tables}

@@ -16,9 +16,10 @@ from pathlib import Path
 from typing import Any
 
 from doctoragents_local.errors import HeldBack, InputError
+from doctoragents_local.files import AUDIT_LOG
 
 Entry = dict[str, Any]
-FILE = "audit.jsonl"
+FILE = AUDIT_LOG
 _TAIL = 1 << 20  # bytes, many times the longest entry
 # Any other text, such as a file's name, could name a patient: the log says only that it was given.
 _WORDS = ("agents", "backend", "embedder", "format", "judge", "model", "sampling", "shared_ids", "without")

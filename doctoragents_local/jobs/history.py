@@ -36,7 +36,9 @@ class History(BaseModel):
 def history(store: Store, number: int | None, search: str | None) -> History:
     run = find_run(store, number)
     if run is None:
-        raise InputError(f"This study has no run {number}." if number else "This study has no run yet.")
+        if number:
+            raise InputError(f"This study has no run {number}.")
+        raise InputError(f"This study has no run yet.\nRun  dal optimize,  or restore {store.path.name}.")
     first = "fold 1" if run.job == "validate" else "main"
     search = search or first
     with store.connect() as db:

@@ -14,16 +14,19 @@ from threadpoolctl import threadpool_limits
 from doctoragents_local.agents.progress import Reporter
 from doctoragents_local.data.config import load_config
 from doctoragents_local.data.samples import Samples
+from doctoragents_local.data.steady import Watch
 from doctoragents_local.data.store import Store
 from doctoragents_local.errors import HeldBack, InputError
 from doctoragents_local.files import locked
 from doctoragents_local.jobs.checks.findings import examine
 from doctoragents_local.jobs.checks.inputs import Inputs, read_inputs
+from doctoragents_local.jobs.forget import finish_erasures
 from doctoragents_local.jobs.live import Live
 from doctoragents_local.jobs.runs import JobName, Run, StoredRun, digest, find_run
 from doctoragents_local.jobs.searcher import Searcher
 from doctoragents_local.jobs.settings import Settings, learners
 from doctoragents_local.jobs.sources import source_hashes
+from doctoragents_local.jobs.unlearning import with_clean_pipeline
 from doctoragents_local.llm.fingerprint import same_name
 from doctoragents_local.llm.protocol import LLM, LLMError
 from doctoragents_local.pipeline.runner import Runner, open_sandbox
@@ -43,7 +46,10 @@ class Work(ExitStack):
             raise InputError('Give either `llm` or backend = "none", not both.')
         self.config, self.store = load_config(folder), Store(folder)
         learners(self.config)
-        self.enter_context(locked(folder))
+        with ExitStack() as lock:  # freed if this fails
+            lock.enter_context(locked(folder))
+            finish_erasures(self.store)
+            self.push(lock.pop_all())
 
     @cached_property
     def earlier(self) -> StoredRun | None:
@@ -71,16 +77,21 @@ class Work(ExitStack):
         return Runner(sandbox)
 
     @cached_property
+    def _watch(self) -> Watch:
+        return Watch(self.folder / self.config.data, self.config.sources)
+
+    @cached_property
     def files(self) -> dict[str, str]:
-        """Taken before they are read, so that one which changes meanwhile is read again next time."""
-        return source_hashes(self.config, self.folder / self.config.data)
+        """The hashes of the tables' files. `inputs` refuses any that has changed since."""
+        return source_hashes(self.config, self._watch.root)
 
     @cached_property
     def inputs(self) -> Inputs:
         self.reporter.doing("Reading the data")
         _ = self.files
         try:
-            inputs = read_inputs(self.folder, self.config, self.store)
+            with self._watch.reading():
+                inputs = read_inputs(self.folder, self.config, self.store)
         except InputError as error:
             if self.job != "retrain":
                 raise
@@ -109,6 +120,7 @@ class Work(ExitStack):
         """With `live`, its searches go on from that release's."""
         runner, warnings = self.runner, list(self.warnings)  # the sandbox starts while the data is read
         llm = (self._llm or self._started(settings)) if settings.asks_llm else None
+        live = with_clean_pipeline(live, self.inputs) if live else None
         lineage = live.lineage if live else []
         run = Run(self.job, self.folder, self.inputs, self.files, settings, lineage, resumed)
         if llm and (others := [name for name in run.models() if not same_name(name, llm.name)]):

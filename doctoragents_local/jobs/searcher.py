@@ -29,6 +29,7 @@ from doctoragents_local.jobs.live import Live
 from doctoragents_local.jobs.runs import Run
 from doctoragents_local.jobs.settings import learners
 from doctoragents_local.jobs.threads import in_threads
+from doctoragents_local.jobs.unlearning import predates_erasure, relearned
 from doctoragents_local.llm.protocol import LLM
 from doctoragents_local.pipeline.definitions import names
 from doctoragents_local.pipeline.features import Features
@@ -178,7 +179,9 @@ class Searcher:
         return min(self.run.settings.folds, 5) if self.llm.backend == "vllm" else 1
 
     def _inherited(self, live: Live) -> Profile:
-        """Less what nobody has any more and no feature reads: a name can be a forgotten subject's words."""
+        """The live profile, less the variables that nobody has any more and no feature reads."""
+        if predates_erasure(live):
+            return relearned(live.recipe.profile, self.run.inputs)
         profile, source = live.recipe.profile, live.recipe.pipeline.features
         codes = set(self.run.inputs.samples.events["code"].unique())
         kept = (v for v in profile.variables if v.static or (v.code or v.name) in codes or names(source, v))

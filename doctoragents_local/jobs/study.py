@@ -5,7 +5,6 @@ from __future__ import annotations
 import warnings
 import weakref
 from collections.abc import Callable, Collection, Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Self, TypeAlias, TypedDict, Unpack
 
@@ -128,6 +127,7 @@ class Study:
 
     def use(self, release: int) -> list[str]:
         """Approve a release or roll back to it, and give any warnings. One that cannot predict is refused."""
+        from doctoragents_local.data.ledger import knew_forgotten
         from doctoragents_local.release.releases import Releases
 
         releases = Releases(self.folder)
@@ -135,10 +135,8 @@ class Study:
             if releases.load(release).manifest.changed_libraries():
                 self._use(release, None, {})
             releases.use(release)
-        with suppress(OSError, InputError):  # a log that cannot be read must not seem to stop a rollback
-            erasures = (entry for entry in self.audit().entries if entry.get("command") == "forget")
-            if any(release in entry.get("releases", ()) for entry in erasures):
-                return [f"Release {release} was trained on a subject who has since been forgotten."]
+        if knew_forgotten(self.folder, release):
+            return [f"Release {release} was trained on a subject who has since been forgotten."]
         return []
 
     def report(self, **options: Unpack[Reporting]) -> Reported:
@@ -165,7 +163,7 @@ class Study:
 
         with audited(self.folder, "forget", {}) as entry:
             result = forget(self.folder, str(subject))
-            entry |= {"subject": result.hash, "releases": result.releases, "trajectory": result.trajectory}
+            entry |= result.logged
             return result
 
     def validate(

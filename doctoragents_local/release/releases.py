@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -46,7 +46,10 @@ class Releases:
         if number is None:
             raise InputError(f"{self.folder.parent} has no live release.\nRun  dal optimize  there first.")
         if not self.path(number).is_dir():
-            raise InputError(f"There is no release {number}. The releases are: {self.numbers() or 'none'}.")
+            raise InputError(
+                f"There is no release {number}. The releases are: {self.numbers() or 'none'}.\n"
+                "Name one of those, or make one live with  dal releases use N"
+            )
         return number
 
     def manifest(self, number: int | None = None) -> Manifest:
@@ -84,8 +87,9 @@ class Releases:
         with locked(self.folder, wait=True):
             (self.path(self.find(number)) / CHOSEN).touch(0o600)
             self._link("live", number)
-            if self._linked("staged") == number:
-                (self.folder / "staged").unlink()
+            with suppress(InputError):  # a damaged link must not seem to stop a rollback
+                if self._linked("staged") == number:
+                    (self.folder / "staged").unlink()
 
     def prune(self, among: list[int]) -> list[int]:
         """Removes these, but for the live, the staged and the chosen. The caller holds the study's lock."""
@@ -99,17 +103,16 @@ class Releases:
 
     def _linked(self, name: Literal["live", "staged"]) -> int | None:
         link = self.folder / name
-        if link.exists() and not link.is_symlink():
-            raise InputError(
-                f"{link} must be a link to a release, and was copied as a folder.\n"
-                "Delete it, and run  dal releases use N"
-            )
-        try:
-            return int(link.readlink().name)
-        except FileNotFoundError:
+        _refuse_copy(link)
+        if not link.is_symlink():
             return None
+        if not (target := link.readlink().name).isdecimal():
+            remedy = "Run  dal releases use N" if name == "live" else "Delete it."
+            raise InputError(f"{link} must be a link to a release, and points at {target}.\n{remedy}")
+        return int(target)
 
     def _link(self, name: Literal["live", "staged"], number: int) -> None:
+        _refuse_copy(self.folder / name)
         draft = self.folder / ".link"
         draft.unlink(missing_ok=True)
         draft.symlink_to(self.path(number).name)
@@ -124,3 +127,11 @@ class Releases:
             yield path
         finally:
             shutil.rmtree(path, ignore_errors=True)
+
+
+def _refuse_copy(link: Path) -> None:
+    if link.exists() and not link.is_symlink():
+        raise InputError(
+            f"{link} must be a link to a release, and was copied as a folder.\n"
+            "Delete it, and run  dal releases use N"
+        )

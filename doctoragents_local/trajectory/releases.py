@@ -146,21 +146,28 @@ class Shelf:
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise _damaged(path) from None
 
-    def erase(self, number: int, subject: str) -> None:
+    def erase(self, number: int, subject: str | None) -> None:
         """Take the subject out of a release's pool. A damaged release loses its pool: it cannot be used."""
         folder = self.releases.path(number)
+        # The new pool waits here until the manifest vouches for it, so that a kill in between loses nothing.
+        waiting = folder / f"next-{POOL}"
         try:
+            if waiting.exists() and _sha256(waiting.read_bytes()) == self.manifest(number).pool:
+                waiting.replace(folder / POOL)
             release = self.load(number)
         except DalError:
+            release = None
+        waiting.unlink(missing_ok=True)
+        if not release:
             (folder / POOL).unlink(missing_ok=True)
             return
-        assert release
-        kept = release.pool.table.remove(subject=subject)
+        kept = release.pool.table.remove(pl.col("subject").eq_missing(subject))
         if gone := len(release.pool) - kept.height:
             content = _parquet(kept)
             changes = {"pool": _sha256(content), "forgotten": release.manifest.forgotten + gone}
-            write_private(folder / POOL, content)
+            write_private(waiting, content)
             write_private(folder / "manifest.json", _sealed(release.manifest.model_copy(update=changes)))
+            waiting.replace(folder / POOL)
 
     def add_adapters(
         self, files: Mapping[Agent, Mapping[str, bytes]], subjects: Iterable[str], **facts: object

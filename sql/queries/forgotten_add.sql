@@ -1,1 +1,1 @@
-INSERT INTO forgotten VALUES (?, ?)
+INSERT INTO forgotten SELECT $salt, $hash WHERE $hash NOT IN (SELECT hash FROM forgotten)

@@ -78,7 +78,7 @@ def test_a_newer_or_damaged_database_is_refused(store):
     with pytest.raises(InputError, match="newer dal"):
         codes(store)
     store.path.write_text("not a database")
-    with pytest.raises(DalError, match="cannot be opened"):
+    with pytest.raises(DalError, match="is damaged"):
         codes(store)
 
 

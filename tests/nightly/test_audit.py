@@ -7,9 +7,20 @@ from concurrent.futures import ThreadPoolExecutor
 import polars as pl
 import pytest
 
-from doctoragents_local import InputError, Study
+from doctoragents_local import DalError, InputError, Study
 from doctoragents_local.jobs import audit
-from tests.support import Scripted, code, dal, dal_json, edit_file, edit_table, snapshot, sql, write_study
+from tests.support import (
+    Scripted,
+    code,
+    dal,
+    dal_json,
+    edit_file,
+    edit_table,
+    snapshot,
+    spec,
+    sql,
+    write_study,
+)
 
 
 def test_the_log_says_who_ran_what_on_which_bytes_and_nothing_of_a_patient(registry, tmp_path):
@@ -103,14 +114,72 @@ def test_a_forgotten_subject_is_in_no_byte_of_the_study_and_never_comes_back(reg
     assert not opened.audit().problems
 
 
-def test_a_code_that_only_a_forgotten_subject_had_is_in_no_later_release(study):
+def test_nothing_that_only_forgotten_subjects_had_is_in_the_next_release(tmp_path):
+    study = write_study(tmp_path, subjects=700)
+    theirs = [f"P{at:04d}" for at in range(9)]
     with (study / "events.csv").open("a") as events:
-        events.writelines(f"P000{at},1,son Zebedee{at},1\n" for at in range(5))
+        for who in theirs:
+            events.write(f"{who},1,son Zebedee,\n{who},1,Quillfeather,{who[1:]}.5\n{who},2,v0,93.217\n")
+        events.writelines(f"P{at:04d},1,smoker,{'Snuff' if at < 9 else 'no'}\n" for at in range(700))
+    hers = pl.col("subject_id").is_in(theirs)
+    edit_table(
+        study / "cohort.csv",
+        lambda t: t.with_columns(sex=pl.when(hers).then(pl.lit("Xanadu")).otherwise("sex")),
+    )
+    marks = [b"Zebedee", b"Quillfeather", b"93.217", b"Snuff", b"Xanadu"]
+    feature = {"kind": "summary", "variable": "Quillfeather", "statistic": "last"}
+    llm = Scripted(features=[spec("rare", feature)])
+    (start := tmp_path / "start").mkdir()
+    (start / "features.py").write_text(
+        "def son(events, static):\n"
+        "    return events.group_by('sample').agg(n=(pl.col('code') == 'son Zebedee').sum())\n"
+    )
+
+    def found(release):
+        return {mark for mark in marks for content in snapshot(release).values() if mark in content}
+
     with Study.open(study) as opened:
-        first = opened.optimize(backend="none", steps=0).path
-        assert b"Zebedee" in (first / "profile.json").read_bytes()
-        for at in range(5):
-            opened.forget(f"P000{at}")
-        assert opened.retrain().status == "live"
-    shutil.rmtree(first)
-    assert [path.name for path, content in snapshot(study).items() if b"Zebedee" in content] == ["events.csv"]
+        first = opened.optimize(llm=llm, steps=1, start=start)
+        assert found(first.path) == set(marks)
+        for who in theirs:
+            opened.forget(who)
+        refit = opened.retrain().refit
+        assert not found(refit.path)
+        assert not opened.use(refit.release)
+        assert opened.predictions().table.height == 700
+        edit_table(study / "cohort.csv", lambda table: table.head(699))
+        later = opened.retrain().refit
+    assert later.live
+    assert (later.path / "profile.json").read_bytes() == (refit.path / "profile.json").read_bytes()
+
+
+@pytest.mark.parametrize("lost", ["dal.duckdb", "forgotten.json", "each in turn", "an older database"])
+def test_a_forgotten_subject_stays_out_whichever_file_is_lost(registry, lost):
+    study, database = Study.open(registry.folder), registry.folder / "dal.duckdb"
+    older = database.read_bytes()
+    study.forget("P0007")
+    if lost == "an older database":
+        database.write_bytes(older)
+        study.retrain()
+        assert not sql(registry.folder, "SELECT * FROM arrivals WHERE subject = 'P0007'")
+    elif lost == "each in turn":  # as in a study from before there was a forgotten.json
+        (registry.folder / "forgotten.json").unlink()
+        study.retrain()
+        database.unlink()
+    else:
+        (registry.folder / lost).unlink()
+    assert study.check().tables["cohort.csv"].left_out == {"forgotten": 1}
+    assert study.forget("P0007").releases == [1]
+
+
+def test_with_both_lists_lost_no_load_goes_on_until_each_subject_is_forgotten_again(registry):
+    study, subjects = Study.open(registry.folder), ("P0007", "P0008")
+    for who in subjects:
+        study.forget(who)
+    for name in ("dal.duckdb", "forgotten.json"):
+        (registry.folder / name).unlink()
+    for who in subjects:
+        with pytest.raises(DalError, match="dal forget SUBJECT"):
+            study.optimize(backend="none", steps=0)
+        assert study.forget(who).releases == [1]
+    assert study.check().tables["cohort.csv"].left_out == {"forgotten": 2}

@@ -1,5 +1,6 @@
 """Kills, a full disk and rival jobs."""
 
+import fcntl
 import os
 import shutil
 import signal
@@ -9,9 +10,10 @@ from contextlib import contextmanager
 
 import pytest
 
-from doctoragents_local import Study
+from doctoragents_local import DalError, HeldBack, Study
 from doctoragents_local.data.store import Store
 from doctoragents_local.files import locked
+from doctoragents_local.jobs import opening
 from doctoragents_local.release.releases import Releases
 from tests.nightly.conftest import Registry
 from tests.support import changed, command, dal, edit_file, snapshot, sql
@@ -94,9 +96,67 @@ def test_a_kill_at_any_write_of_forget_loses_nobody_else(registry, tmp_path, mon
     assert len(copies) > 2
     for folder in copies:
         assert_whole(folder)
-        assert Study.open(folder).forget("P0599").hash
+        study = Study.open(folder)
+        if sql(folder, "SELECT count(*) FROM cohort") == [(599,)]:
+            assert study.use(1)
+        assert study.forget("P0599").releases == [1]
         assert sql(folder, "SELECT count(*) FROM cohort") == [(599,)]
         assert not list(folder.glob(".draft*"))
+
+
+@pytest.mark.parametrize("step", ["jobs.forget._delete", "data.store.Store.rewrite"])
+def test_the_next_job_finishes_a_forget_that_failed(registry, monkeypatch, step):
+    def full(*_):
+        raise OSError("No space left on device")
+
+    study = Study.open(registry.folder)
+    drafts = [registry.folder / name for name in ("releases/.draft/profile.json", ".out.csv.x.dal-draft")]
+    for draft in drafts:
+        draft.parent.mkdir(exist_ok=True)
+        draft.write_text("P0599")
+    with monkeypatch.context() as patch, pytest.raises(DalError, match="not yet erased"):
+        patch.setattr(f"doctoragents_local.{step}", full)
+        study.forget("P0599")
+    assert study.use(1)
+    assert study.retrain().status == "live"
+    holders = {path.name for path, content in snapshot(registry.folder).items() if b"P0599" in content}
+    assert holders == {"cohort.csv", "events.csv"}
+    assert not sql(registry.folder, "SELECT * FROM arrivals WHERE subject = 'P0599'")
+    erasures = [each for each in study.audit().entries if each["command"] == "forget"]
+    assert [(each["outcome"], each.get("releases")) for each in erasures] == [("failed", None), ("done", [1])]
+
+
+def test_a_file_that_is_rewritten_after_it_was_hashed_is_not_trained_on(registry, monkeypatch):
+    registry.export(640)
+    path, read = registry.folder / "events.csv", opening.read_inputs
+    whole = path.read_bytes()
+
+    def disturbed(*args):
+        path.write_bytes(b"".join(whole.splitlines(keepends=True)[:-3]))
+        return read(*args)
+
+    with monkeypatch.context() as patch, pytest.raises(HeldBack, match=r"events\.csv changed while"):
+        patch.setattr(opening, "read_inputs", disturbed)
+        registry.retrain()
+    path.write_bytes(whole)
+    assert registry.retrain().status == "live"
+    assert_whole(registry.folder)
+
+
+@pytest.mark.parametrize("crash", ["os.abort()", "raise MemoryError", "raise ImportError"])
+def test_under_a_cap_on_memory_a_crash_is_one_error(tmp_path, crash):
+    script = (
+        "import os, resource\n"
+        "from doctoragents_local import Study, cli\n"
+        "resource.setrlimit(resource.RLIMIT_AS, (2**36, 2**36))\n"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
+        f"def check(self): {crash}\n"
+        "Study.check = check\n"
+        "cli.main(['check'])\n"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 1 and done.stderr.count("Error: ") == 1
+    assert "64.0 GiB" in done.stderr and "Traceback" not in done.stderr
 
 
 @pytest.mark.slow
@@ -109,7 +169,11 @@ def test_real_kills_while_predict_goes_on(registry):
                 command(registry.folder, "retrain"), stderr=subprocess.PIPE, text=True
             ) as job:
                 assert any(stage in line for line in job.stderr)
-                job.send_signal(signal.SIGSTOP)
+                with (registry.folder / "audit.jsonl").open() as log:
+                    fcntl.flock(log, fcntl.LOCK_EX)  # or the job could be stopped while it holds this lock
+                    job.send_signal(signal.SIGSTOP)
+                    if job.returncode is None:
+                        os.waitid(os.P_PID, job.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
                 assert study.predict(release=1).equals(expected)
                 job.kill()
             assert_whole(registry.folder)

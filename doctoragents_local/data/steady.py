@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from doctoragents_local.data.keys import Source
-from doctoragents_local.data.sources import files_of
+from doctoragents_local.data.sources import matching_files
 from doctoragents_local.errors import InputError
 
 REMEDY = "Run the command again once the export has ended."
@@ -47,8 +47,8 @@ class Watch:
 
     def _stamps(self, source: Source) -> Stamps:
         try:
-            found = {path: path.stat() for path in files_of(source, self.root)}
-        except (InputError, OSError):  # the reader reports what is missing
+            found = {path: path.stat() for path in matching_files(source, self.root)}
+        except OSError:  # a file has just gone
             return {}
         return {path: (s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for path, s in found.items()}
 

@@ -22,6 +22,8 @@ from doctoragents_local.report.wording import percent
 RATES = np.linspace(0, 1, 51)
 RECALLS = RATES[1:]
 CLASSES = 6  # the commonest, which get a curve
+# Within a pool a curve follows the logistic fit. With fewer pools than this, that would hide its true shape.
+POOLS = 8
 _RANKING = ("auroc", "auprc", "concordance")
 
 
@@ -58,6 +60,8 @@ def _risk(tested: Tested, rivals: Sequence[Rival]) -> Accuracy:
             plots[name].append(_line(rival.kind, name, theirs, grids[name]))
     plots["benefit"].append(Line.of("all", thresholds, (prevalence - thresholds) / (1 - thresholds)))
     plots["groups"] = [_groups(tested, pair, pooled.groups(10))]
+    if pooled.pools < POOLS:
+        plots["calibration"] = []
     at = np.linspace(0, min(1.15 * risks[-1], 1), 60)
     plots["density"] = [
         _density(
@@ -125,20 +129,26 @@ def _classes(tested: Tested) -> Accuracy:
         pooled = Pooled(tested, pair)
         for name, x in zip(plots, (RATES, RECALLS, _span(pair)), strict=True):
             plots[name].append(_line(undated(pair.name), name, pooled, x))
+        if pooled.pools < POOLS:
+            points = _groups(tested, pair, pooled.groups(POOLS))
+            plots["calibration"][-1] = Line(label=undated(pair.name), x=points.x, y=points.y, points=True)
     found = {"classes": tables.classes(tested), "confusion": tables.confusion(tested)}
     return Accuracy(pooled=True, plots=plots, tables=found)
 
 
 def _contest(tested: Tested, rival: Rival) -> Contest:
     known = ~np.isnan(rival.margin[:, 0])
+    size = str(parts([known.sum(), (~known).sum()])[0])
+    if tested.subjects(known) < FEWEST:
+        return Contest(kind=rival.kind, samples=size, everyone=known.all(), metrics={})
     ours, theirs, ranked = (
-        tested.outcome.metrics(tested.target, np.nan_to_num(margin))
+        tested.metrics_within(known, np.nan_to_num(margin))
         for margin in (tested.margin, rival.margin, rival.order)
     )
 
     def both(name: str) -> Metric:
         def values(weights: Array) -> Array:
-            a, b = (each[name](weights * known) for each in (ours, ranked if name in _RANKING else theirs))
+            a, b = (each[name](weights) for each in (ours, ranked if name in _RANKING else theirs))
             return np.column_stack([a, b, a - b])
 
         return values
@@ -146,11 +156,11 @@ def _contest(tested: Tested, rival: Rival) -> Contest:
     names = [
         name for name in tested.outcome.metric_names if name != "log_loss" or name == tested.outcome.metric
     ]
-    bands = tested.bands({name: both(name) for name in names if tested.subjects(known) >= FEWEST})
+    bands = tested.bands({name: both(name) for name in names})
     return Contest.model_validate(
         {
             "kind": rival.kind,
-            "samples": str(parts([known.sum(), (~known).sum()])[0]),
+            "samples": size,
             "everyone": known.all(),
             "metrics": {name: [Interval.of(each) for each in band.T] for name, band in bands.items()},
         }

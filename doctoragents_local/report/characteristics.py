@@ -8,8 +8,9 @@ import polars as pl
 
 from doctoragents_local.data.variables import WORD_LENGTH, Variable
 from doctoragents_local.evaluation.rivals import Mask
+from doctoragents_local.report.crosstab import Crosstab
 from doctoragents_local.report.evidence import Table
-from doctoragents_local.report.privacy import FEWEST, parts, total, undated
+from doctoragents_local.report.privacy import FEWEST, undated
 from doctoragents_local.report.wording import figure
 
 LEVELS = 6  # of a category; a number with no more distinct values than this counts as one
@@ -35,6 +36,11 @@ def levels(values: pl.Series, subjects: pl.Series, most: int = LEVELS) -> pl.Ser
     names, words = _thirds(values) if _continuous(values, most) else _common(values, subjects, most)
     words = words.zip_with(values.is_not_null(), pl.repeat(MISSING, len(values), eager=True))
     return words.cast(pl.Enum(list(dict.fromkeys([*names, OTHER, MISSING]))))
+
+
+def counted(values: pl.Series) -> pl.Series:
+    """The levels that Table 1 counts, from one value a patient. Of a continuous number, only who lacks it."""
+    return levels(values.clip(0, 0) if _continuous(values) else values, pl.int_range(len(values), eager=True))
 
 
 def _continuous(values: pl.Series, most: int = LEVELS) -> bool:
@@ -76,17 +82,19 @@ class _Described(NamedTuple):
     exact: bool  # no count of it is blurred
 
 
-def _describe(name: str, values: pl.Series, words: pl.Series, groups: Sequence[Mask]) -> _Described:
+def _describe(
+    name: str, values: pl.Series, words: pl.Series, groups: Sequence[Mask], crosstab: Crosstab | None
+) -> _Described:
     """One variable, of one row a patient: in all, and then in each of the groups."""
-    everyone, codes = np.ones(len(values), bool), words.to_physical().to_numpy()
-    used, columns = np.unique(codes), [everyone, *groups]
-    present = words.unique().sort().to_list()
-    counts = [
-        parts(np.bincount(codes[rows], minlength=used[-1] + 1)[used].tolist()) for rows in groups or columns
-    ]
+    columns = [np.ones(len(values), bool), *groups]
+    crosstab = crosstab or Crosstab.of([words.to_physical().to_numpy()], columns)
+    counts = {
+        word: [crosstab.count(rows & (words == word).to_numpy()) for rows in columns]
+        for word in words.unique().sort()
+    }
     cells = {
-        word: [each.of(rows.sum()) for each, rows in zip([total(row), *row], columns, strict=False)]
-        for word, *row in zip(present, *counts, strict=True)
+        word: [each.of(rows.sum()) for each, rows in zip(row, columns, strict=True)]
+        for word, row in counts.items()
     }
     missing = [[name, *cells.pop(MISSING)]] if MISSING in cells else []
     if _continuous(values):
@@ -94,20 +102,27 @@ def _describe(name: str, values: pl.Series, words: pl.Series, groups: Sequence[M
     else:
         found = [[f"{name}: {word}", *row] for word, row in cells.items()]
         found = found[len(cells) == 2 and OTHER not in cells :]  # of two levels, one tells the other
-    return _Described(found, missing, all(each.exact for column in counts for each in column))
+    return _Described(found, missing, all(each.exact for row in counts.values() for each in row))
 
 
 def tabulated(
-    columns: Mapping[str, pl.Series], size: int, outcomes: Mapping[str, Mask], sides: Mapping[str, Mask]
+    columns: Mapping[str, pl.Series],
+    size: int,
+    outcomes: Mapping[str, Mask],
+    sides: Mapping[str, Mask],
+    shared: Mapping[str, Crosstab],
 ) -> tuple[Table, Table, Table | None]:
-    """Table 1, the missing values, and Table 1 again by side of the split. A row is a patient."""
-    if len(outcomes) > 4 or any(rows.sum() < FEWEST for rows in outcomes.values()):
-        outcomes = {}
+    """Table 1, the missing values, and Table 1 again by side of the split. A row is a patient.
+
+    `shared` has the counts of the columns that another table shows too.
+    """
     first, missing, second = [], [], []
     for name, values in columns.items():
-        # Of a number with many values, only those that lack it are counted.
-        words = levels(values.clip(0, 0) if _continuous(values) else values, pl.int_range(size, eager=True))
-        found, other = (_describe(name, values, words, list(each.values())) for each in (outcomes, sides))
+        words = counted(values)
+        found, other = (
+            _describe(name, values, words, list(each.values()), shared.get(name))
+            for each in (outcomes, sides)
+        )
         first += found.rows
         missing += found.missing
         # Two ways to split one total would give each other's small counts away.

@@ -25,6 +25,7 @@ class Line(BaseModel):
     y: Numbers
     low: Numbers = []  # the 95% interval, where there is one
     high: Numbers = []
+    points: bool = False  # whether nothing is known between them
 
     @classmethod
     def of(cls, label: str, x: Array, *band: Array) -> Self:

@@ -1,6 +1,6 @@
 """The participant flow."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import polars as pl
@@ -29,22 +29,44 @@ def by_outcome(outcome: Outcome, cohort: pl.DataFrame) -> dict[str, Mask]:
     return {name: strata == stratum for stratum, name in names.items() if (strata == stratum).any()}
 
 
+def pooled(groups: Mapping[str, Mask], sides: Iterable[Mask]) -> dict[str, Mask]:
+    """The outcome groups, with those that are small on any of the sides joined to another.
+
+    That other is the largest but for the first, the cases, whose number several tables give.
+    """
+    sides, groups = list(sides), dict(groups)
+    while len(groups) > 1:
+        small = [name for name in groups if any(0 < (groups[name] & side).sum() < FEWEST for side in sides)]
+        if not small:
+            break
+        others = [name for name in groups if name != small[-1]]
+        partner = max(others[1:] or others, key=lambda name: groups[name].sum())
+        groups[f"{partner}, or {small[-1].lower()}"] = groups.pop(partner) | groups.pop(small[-1])
+    return groups
+
+
+def shown_groups(outcome: Outcome, cohort: pl.DataFrame) -> dict[str, Mask]:
+    """The outcome groups whose sizes a report gives. Each of its tables counts these, or unions of them."""
+    groups = by_outcome(outcome, cohort)
+    joined = pooled(groups, [np.ones(cohort.height, bool)])
+    return joined if len(joined) > 1 else groups
+
+
 def split(outcome: Outcome, cohort: pl.DataFrame, sides: Mapping[str, Mask]) -> list[Stage]:
     """A count that is small on one side is pooled on both, or the total less the other would give it away."""
-    groups = by_outcome(outcome, cohort)
-    small = [
-        name
-        for name, rows in groups.items()
-        if any(0 < (rows & side).sum() < FEWEST for side in sides.values())
+    groups = pooled(shown_groups(outcome, cohort), sides.values())
+    return [
+        _stage(title, outcome, cohort.filter(side), {name: rows[side] for name, rows in groups.items()})
+        for title, side in sides.items()
     ]
-    pooled = [name for name in groups if name not in small][-1:] + small if small else []
-    return [stage(name, outcome, cohort.filter(rows), pooled) for name, rows in sides.items()]
 
 
-def stage(title: str, outcome: Outcome, cohort: pl.DataFrame, pooled: Sequence[str] = ()) -> Stage:
-    subjects, groups = cohort["subject"].n_unique(), by_outcome(outcome, cohort)
-    if together := [groups.pop(name) for name in pooled if name in groups]:
-        groups[" or ".join(f"“{name}”" for name in pooled)] = np.any(together, axis=0)
+def stage(title: str, outcome: Outcome, cohort: pl.DataFrame) -> Stage:
+    return _stage(title, outcome, cohort, shown_groups(outcome, cohort))
+
+
+def _stage(title: str, outcome: Outcome, cohort: pl.DataFrame, groups: Mapping[str, Mask]) -> Stage:
+    subjects = cohort["subject"].n_unique()
     several = subjects < cohort.height
     lines = [f"{count(subjects)} patients" + f", {cohort.height:,} samples" * several]
     for name, each in zip(groups, parts([rows.sum() for rows in groups.values()]), strict=True):

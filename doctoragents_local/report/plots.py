@@ -59,6 +59,8 @@ def calibration(found: Accuracy, risk: bool) -> Markup:
         what = "risk" if risk else "value"
         _lines(axes, lines, f"Predicted {what}", f"Observed {what}", "upper left")
         seen = [value for line in (*lines, *groups) for value in (*line.x, *line.y) if value is not None]
+        if not lines:  # the points' intervals are then all that there is to read
+            seen += [value for line in groups for value in line.high if value is not None]
         low, high = min(seen, default=0), max(seen, default=1)
         if risk:
             _shares(axes, *[min(1.15 * high, 1)] * 2)
@@ -184,6 +186,8 @@ def _lines(axes: Axes, lines: Sequence[Line], x: str, y: str, place: Any) -> Non
     handles = []
     for line in lines:
         style = _STYLES[line.label] if styled else {"label": f" {line.label[:40]}"}  # "_" would hide it
+        if line.points:
+            style = style | {"marker": "o", "linestyle": ""}
         handles += axes.plot(_array(line.x), _array(line.y), **style)
         if line.low:
             axes.fill_between(

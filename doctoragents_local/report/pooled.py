@@ -24,6 +24,7 @@ class Pooled:
         """Samples are in the order of `score`, which is by default the predicted risk."""
         self._raw, self._cell = pair, _cells(pair.predicted if score is None else score, pair.predicted)
         self._pool = tested.pools(self._cell, tested.sides(pair))
+        self.pools = int(self._pool[-1]) + 1
         risk = np.bincount(self._cell, pair.predicted) / np.bincount(self._cell)
         self._odds = logit(risk)
         # Each cell twice: for its cases, and for its controls.
@@ -54,9 +55,9 @@ class Pooled:
 
     def groups(self, most: int) -> list[Mask]:
         """The samples in a few groups of whole pools, lowest first."""
-        pools = self._pool[-1] + 1
-        group = self._pool[self._cell] * min(most, pools) // pools
-        return [group == each for each in range(min(most, pools))]
+        groups = min(most, self.pools)
+        group = self._pool[self._cell] * groups // self.pools
+        return [group == each for each in range(groups)]
 
     def _slope(self, cases: Array, controls: Array) -> Array:
         slope = metrics.logistic_slope(self.pair.y, np.tile(self._odds, 2), np.hstack([cases, controls]))

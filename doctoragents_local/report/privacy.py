@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+from importlib.resources import files
 
 import numpy as np
 import polars as pl
@@ -70,13 +70,17 @@ def count(number: int) -> Count:
 
 
 def parts(numbers: Sequence[int]) -> list[Count]:
-    """Of a total that is shown. The largest is blurred with the small ones, or it would give them away."""
+    """Blur the small parts of a total that is shown, and the largest, which would give them away."""
     counts = [count(int(number)) for number in numbers]
-    small = [int(number) for number, each in zip(numbers, counts, strict=True) if not each.exact]
-    if small and (largest := int(max(numbers))) >= FEWEST:
-        joint = largest + sum(small)
-        low = max(joint - len(small) * (FEWEST - 1), 1)
-        counts[list(numbers).index(largest)] = Count(low, joint - len(small))
+    largest = max(range(len(numbers)), key=numbers.__getitem__, default=0)
+    small = [at for at, each in enumerate(counts) if not each.exact and at != largest]
+    if not small:
+        return counts
+    joint = int(sum(numbers[at] for at in (*small, largest)))
+    counts[largest] = Count(joint - len(small) * (FEWEST - 1), joint - len(small))
+    if counts[largest].low < FEWEST:  # all could be small, and two of "<11" that make 20 are each 10
+        for at in (*small, largest):
+            counts[at] = Count(1, max(joint - len(small), FEWEST - 1))
     return counts
 
 
@@ -122,7 +126,7 @@ def redacted(texts: Iterable[str], samples: Samples, public: Iterable[str]) -> d
     """Each text, less what it may have taken from a record. An LLM sees errors, which can quote any event.
 
     That is dates, subjects' IDs, phrases from notes, and any word that only a few subjects' records hold.
-    Words of dal's own source, of the `public` texts, and of several subjects' variables are never rare.
+    Words of common_words.txt, of the `public` texts, and of several subjects' variables are never rare.
     """
     words = {text: list(_WORD.finditer(undated(text))) for text in set(texts)}
     phrases = {phrase for found in words.values() for phrase, *_ in _phrases(found)}
@@ -130,7 +134,7 @@ def redacted(texts: Iterable[str], samples: Samples, public: Iterable[str]) -> d
     lone = pl.col("subject").list.len() < SEVERAL
     names = [*samples.static.columns, *codes.remove(lone)["text"]]
     names += [samples.names.get(name, "") for name in names]
-    common = _own_words() | set(_WORD.findall(" ".join([*public, *names]).lower()))
+    common = common_words() | set(_WORD.findall(" ".join([*public, *names]).lower()))
     rare = {p for p in phrases if " " not in p and len(p) >= (5 if p.isdecimal() else 3) and p not in common}
     quotable = {phrase for phrase in phrases if phrase.count(" ") == PHRASE - 1}
     ids = _normalised(pl.concat([samples.cohort["subject"], samples.cohort["group"]]).unique())
@@ -191,10 +195,7 @@ def _normalised(texts: pl.Series) -> pl.Series:
 
 
 @cache
-def _own_words() -> set[str]:
-    package = Path(__file__).parents[1]
-    files = [
-        f for name in ("agents", "evaluation", "jobs/checks", "pipeline") for f in (package / name).rglob("*")
-    ]
-    text = " ".join(file.read_text(encoding="utf-8") for file in files if file.suffix in (".py", ".toml"))
-    return set(_WORD.findall(text.lower()))
+def common_words() -> frozenset[str]:
+    """The words that say nothing of a patient, however few records hold them."""
+    text = files(__package__).joinpath("common_words.txt").read_text(encoding="utf-8")
+    return frozenset(re.sub("#.*", "", text).split())

@@ -22,6 +22,8 @@ def page(evidence: Evidence, config: Config, summary: Summary, external: Sequenc
         metrics={name: metrics[name] for name in wording.METRICS if name in metrics},
         risk=config.task.outcome in ("binary", "survival"),
         holdout=summary.estimate.method == "holdout",
+        # Whether the tested patients were drawn from the same population as those who were learned from.
+        alike=summary.estimate.method != "holdout" or config.holdout.by == "random",
         external=external,
         undated=list(dict.fromkeys(table.path for table in config.events if not table.available)),
         cards=evidence.drivers.features[:CARDS],

@@ -11,10 +11,11 @@ from doctoragents_local.evaluation import curves
 from doctoragents_local.evaluation.estimate import Interval
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes.base import Metric, Pair
-from doctoragents_local.evaluation.outcomes.binary import Binary, logit
+from doctoragents_local.evaluation.outcomes.binary import Binary, Risk, logit
 from doctoragents_local.evaluation.rivals import Mask
+from doctoragents_local.report.crosstab import Crosstab
 from doctoragents_local.report.evidence import Table
-from doctoragents_local.report.privacy import FEWEST, count, parts, total, undated
+from doctoragents_local.report.privacy import FEWEST, count, parts, undated
 from doctoragents_local.report.tested import Tested
 from doctoragents_local.report.wording import METRICS, NOT_ESTIMABLE, estimate, figure
 
@@ -99,7 +100,9 @@ def classes(tested: Tested) -> Table:
     names, rows = ("auroc", "auprc", "calibration_slope", "observed_to_expected"), []
     for pair, size in zip(tested.pairs, parts([pair.y.sum() for pair in tested.pairs]), strict=True):
         metrics = Binary(metric="auroc").metrics(pair.y[:, None], logit(pair.predicted)[:, None])
-        shown = _estimates(tested, pair, {name: metrics[name] for name in names}, pair.weight > 0)
+        shown = [NOT_ESTIMABLE] * len(names)
+        if tested.enough(pair):
+            shown = _estimates(tested, {name: metrics[name] for name in names})
         rows.append([undated(pair.name), size.of(tested.size), *shown])
     return Table(head=["Class", "Samples", *(METRICS[name][0] for name in names)], rows=rows)
 
@@ -113,36 +116,26 @@ def confusion(tested: Tested) -> Table:
     return Table(head=["True class", *(f"Predicted {name}" for name in names)], rows=rows)
 
 
-def subgroups(tested: Tested, levels: Mapping[str, pl.Series]) -> Table:
+def subgroups(tested: Tested, levels: Mapping[str, pl.Series], counts: Mapping[str, Crosstab]) -> Table:
     """`levels` has, for each name, an enum of the tested samples' levels."""
-    metrics, pair = tested.outcome.metrics(tested.target, tested.margin), tested.pairs[0]
-    metrics = {name: metrics[name] for name in (tested.outcome.metric, *_BRIEF) if name in metrics}
-    risk = tested.outcome.width == 1 and tested.outcome.estimator == "classifier"
-    cases, rows = (pair.y == 1) & risk, []
+    everyone = tested.outcome.metrics(tested.target, tested.margin)
+    names = [name for name in dict.fromkeys((tested.outcome.metric, *_BRIEF)) if name in everyone]
+    risk, rows = isinstance(tested.outcome, Risk), []
     for name, column in levels.items():
-        groups = {level: (column == level).to_numpy() for level in column.unique().sort()}
-        ill, well = (parts([(group & side).sum() for group in groups.values()]) for side in (cases, ~cases))
-        for (level, group), some, rest in zip(groups.items(), ill, well, strict=True):
-            rarest = min(tested.pairs, key=lambda each: each.y[group].sum())
-            size = total([some, rest])
-            counts = [size, some if size.low >= FEWEST else count(1)]  # nor that a few all lack it
-            rows.append(
-                [
-                    f"{name}: {level}",
-                    *map(str, counts[: 1 + risk]),
-                    *_estimates(tested, rarest, metrics, group),
-                ]
-            )
-    head = ["Subgroup", "Samples", *["With the outcome"] * risk, *(METRICS[name][0] for name in metrics)]
+        for level in column.unique().sort():
+            group = (column == level).to_numpy()
+            sizes = [counts[name].count(group)]
+            if risk:
+                cases = counts[name].count(group & (tested.pairs[0].y == 1))
+                sizes.append(cases if sizes[0].low >= FEWEST else count(1))  # nor that a few all lack it
+            shown = [NOT_ESTIMABLE] * len(names)
+            if all(tested.enough(pair, group) for pair in tested.pairs):
+                metrics = tested.metrics_within(group, tested.margin)
+                shown = _estimates(tested, {each: metrics[each] for each in names})
+            rows.append([f"{name}: {level}", *map(str, sizes), *shown])
+    head = ["Subgroup", "Samples", *["With the outcome"] * risk, *(METRICS[name][0] for name in names)]
     return Table(head=head, rows=rows)
 
 
-def _estimates(tested: Tested, pair: Pair, metrics: Mapping[str, Metric], rows: Mask) -> list[str]:
-    if not tested.enough(pair, rows):
-        return [NOT_ESTIMABLE] * len(metrics)
-
-    def within(metric: Metric) -> Metric:
-        return lambda weights: metric(weights * rows)
-
-    bands = tested.bands({name: within(metric) for name, metric in metrics.items()})
-    return [estimate(Interval.of(band), name) for name, band in bands.items()]
+def _estimates(tested: Tested, metrics: Mapping[str, Metric]) -> list[str]:
+    return [estimate(Interval.of(band), name) for name, band in tested.bands(metrics).items()]

@@ -10,6 +10,7 @@ import polars as pl
 from doctoragents_local.evaluation.estimate import bands
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes.base import Metric, Outcome, Pair
+from doctoragents_local.evaluation.outcomes.survival import Survival
 from doctoragents_local.evaluation.rivals import Mask
 from doctoragents_local.report.privacy import FEWEST, Places, pools
 
@@ -37,6 +38,22 @@ class Tested:
 
     def bands(self, curves: Mapping[str, Metric]) -> dict[str, Array]:
         return bands(curves, self.cohort["group"], crossed=self.crossed)
+
+    def metrics_within(self, rows: Mask, margin: Array) -> dict[str, Metric]:
+        """The metrics of `margin` on some of the samples. Each still takes weightings of them all."""
+
+        def within(metric: Metric) -> Metric:
+            return lambda weights: metric(weights[:, rows])
+
+        def masked(metric: Metric) -> Metric:
+            return lambda weights: metric(weights * rows)
+
+        if isinstance(self.outcome, Survival):
+            # A site or an era has its own length of follow-up, and so its own censoring weights.
+            own = self.outcome.metrics(self.target[rows], margin[rows])
+            return {name: within(metric) for name, metric in own.items()}
+        # The prevalence of a case-control study is that of the whole population, not of each part.
+        return {name: masked(metric) for name, metric in self.outcome.metrics(self.target, margin).items()}
 
     def subjects(self, rows: Mask) -> int:
         return self.cohort["subject"].filter(rows).n_unique()

@@ -1,6 +1,7 @@
 """Names and numbers as the report prints them."""
 
 import math
+from collections.abc import Mapping
 
 from doctoragents_local.data.durations import SECONDS, seconds
 from doctoragents_local.evaluation.estimate import Interval
@@ -62,6 +63,20 @@ def side(interval: Interval, ideal: float = 0) -> int:
     if interval.low is None or interval.high is None:
         return 0
     return (interval.low > ideal) - (interval.high < ideal)
+
+
+def miscalibration(metrics: Mapping[str, Interval]) -> list[str]:
+    """A sentence for each way in which the predictions are clearly off."""
+
+    def off(name: str, ideal: float) -> int:
+        return side(metrics[name], ideal) if name in metrics else 0
+
+    faults = []
+    if level := off("observed_to_expected", 1) or off("calibration_intercept", 0) or off("mean_error", 0):
+        faults.append(f"Predictions are too {'low' if level > 0 else 'high'} on average.")
+    if spread := off("calibration_slope", 1):
+        faults.append(f"Predictions are too {'cautious' if spread > 0 else 'extreme'}.")
+    return faults
 
 
 def advantage(difference: Interval, metric: str) -> int:

@@ -12,7 +12,7 @@ from doctoragents_local.data.samples import Samples
 from doctoragents_local.evaluation import curves, metrics
 from doctoragents_local.evaluation.outcomes.binary import Binary, expit, logit
 from doctoragents_local.evaluation.outcomes.survival import Survival
-from doctoragents_local.report import characteristics, drivers, people, tables, tested
+from doctoragents_local.report import characteristics, counts, drivers, people, tables, tested
 from doctoragents_local.report.accuracy import RATES, accuracy
 from doctoragents_local.report.pooled import Pooled
 from doctoragents_local.report.privacy import WITHHELD, hushed, parts, pools, redacted, undated
@@ -31,6 +31,78 @@ def test_a_total_and_the_other_parts_do_not_give_a_small_count_away(some, many):
             assert {guess[at] for guess in possible} == set(range(1, 11))
 
 
+@given(st.lists(st.integers(1, 10), min_size=2, max_size=4))
+def test_small_parts_that_make_up_a_whole_total_do_not_give_each_other_away(numbers):
+    """Two of "<11" that make 20 would each be 10."""
+    shown = parts(numbers)
+    assert all(each.low == 1 and each.high >= sum(numbers) - len(numbers) + 1 for each in shown)
+    assert len(set(shown)) == 1
+
+
+def counts_shown(cells, outcome, split):
+    """Every count on the page, from the number of subjects in each (level, outcome group, side)."""
+    level, stratum, held = (np.repeat(each, list(cells.values())) for each in zip(*cells, strict=True))
+    who, held = np.arange(len(level)), held.astype(bool)
+    cohort = pl.DataFrame(
+        {
+            "subject": who,
+            "group": who,
+            "time": 0,
+            "label": np.array(["0", "1", "0", "2"])[stratum],
+            "followup": np.where(stratum == 0, 9.0, 1),
+        }
+    )
+    sides, rows = ({"Development": ~held, "Holdout": held}, held) if split else ({}, who >= 0)
+    values, found = pl.Series(level), tested.Tested(outcome, cohort.filter(rows), np.zeros((rows.sum(), 1)))
+    levels = {"x": characteristics.levels(values.filter(rows), found.cohort["subject"], 12)}
+    joint = counts.joint_counts(outcome, cohort, rows, {"x": values}, levels)
+    return (
+        characteristics.tabulated({"x": values}, len(who), joint.outcomes, sides, joint.table_1),
+        [row[:3] for row in tables.subgroups(found, levels, joint.subgroups).rows],
+        [
+            stage.lines[:-1]
+            for stage in (people.stage("", outcome, cohort), *people.split(outcome, cohort, sides))
+        ],
+    )
+
+
+FOLLOWED = Survival(metric="auroc", horizon=5)
+GROUPS = range(3)
+
+
+@pytest.mark.parametrize(
+    ("side", "names"),
+    [(0, "fm"), (1, "fm"), (None, "fm"), (1, "abcdefgh"), (None, "abcdefgh")],
+    ids=["development", "holdout", "outer folds", "holdout, more levels than Table 1", "folds, more levels"],
+)
+@pytest.mark.parametrize("stratum", GROUPS)
+def test_all_tables_read_the_same_for_any_small_count_in_a_subgroup(stratum, side, names):
+    def shown(few):
+        sides = [0] if side is None else [0, 1]
+        cells = {key: 100 - 10 * names.index(key[0]) for key in product(names, GROUPS, sides)}
+        cells[names[0], stratum, side or 0] += 50 - few
+        cells[names[-1], stratum, side or 0] = few
+        return counts_shown(cells, FOLLOWED, side is not None)
+
+    assert shown(1) == shown(10) != shown(11)
+
+
+@pytest.mark.parametrize("stratum", GROUPS[2:])
+@pytest.mark.parametrize("elsewhere", [0, 30], ids=["in all", "in the holdout"])
+def test_all_tables_read_the_same_for_any_small_outcome_group(stratum, elsewhere):
+    def shown(few):
+        cells = {key: 50 if key[1] else 80 for key in product("fm", GROUPS, [0, 1])}
+        cells |= {key: 0 for key in cells if key[1] == stratum}
+        cells["f", stratum, 1] = few
+        cells["f", 0, 1] -= few
+        if elsewhere:
+            cells["f", stratum, 0] = elsewhere - few
+            cells["f", 0, 0] += few
+        return counts_shown(cells, FOLLOWED, True)
+
+    assert shown(1) == shown(10) != shown(11)
+
+
 def test_table_1_and_missingness_read_the_same_for_any_small_count():
     ill = np.arange(200) < 80
 
@@ -41,7 +113,7 @@ def test_table_1_and_missingness_read_the_same_for_any_small_count():
             "surgeon": pl.Series([f"Dr {i}" for i in range(few)] + ["locum"] * (200 - few)),
         }
         sides = {"Development": np.arange(200) % 5 > 0, "Holdout": np.arange(200) % 5 == 0}
-        return characteristics.tabulated(columns, 200, {"With": ill, "Without": ~ill}, sides)
+        return characteristics.tabulated(columns, 200, {"With": ill, "Without": ~ill}, sides, {})
 
     first, missing, _ = shown(1)
     assert shown(1) == shown(4) == shown(10) != shown(11)
@@ -208,6 +280,27 @@ def test_free_text_loses_what_came_from_records():
     assert redacted(expected, samples, []) == expected
 
 
+def test_names_and_diagnoses_are_withheld_though_dals_source_holds_them():
+    words = ["Riley", "Collins", "Fisher", "Newton", "White", "Max", "Long", "HIV", "cancer", "dialysis"]
+    sample = pl.Series("sample", range(len(words)), pl.UInt32)
+    subjects = [f"S{i}" for i in sample]
+    samples = Samples(
+        pl.DataFrame({"sample": sample, "subject": subjects, "group": subjects}),
+        pl.DataFrame(),
+        pl.DataFrame(
+            {
+                "sample": sample,
+                "text": [f"{word}: the median slope" for word in words[:1]] + words[1:],
+                "code": "note",
+            }
+        ),
+        pl.DataFrame({"sample": sample}),
+        *({}, {}, "days", {}),
+    )
+    found = redacted([f"The slope of {word}." for word in words], samples, [])
+    assert set(found.values()) == {f"The slope of {WITHHELD}."}
+
+
 def test_long_ids_are_withheld_whole_or_cut_short():
     rng, sample = np.random.default_rng(0), pl.Series("sample", range(50), pl.UInt32)
     ids = [f"urn:uuid:{uuid.UUID(bytes=rng.bytes(16))}" for _ in sample]
@@ -243,6 +336,6 @@ def test_the_flows_sides_read_the_same_for_any_small_number_censored_in_the_hold
     assert shown(1) == shown(4) == shown(10)
     assert shown(1)[1][1:] == [
         "Event by the horizon: 40 (40%)",
-        "“Event-free at the horizon” or “Censored before it”: 60 (60%)",
+        "Event-free at the horizon, or censored before it: 60 (60%)",
     ]
     assert shown(12)[1][-1] == "Censored before it: 12 (12%)"

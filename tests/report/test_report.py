@@ -53,7 +53,7 @@ def test_the_first_screen_says_what_how_well_and_what_is_unverified(searched):
     assert re.search(r"could not be verified age, sex : undated.* events.csv, notes.csv : no record", summary)
     brier = brier_score_loss(held["label"], expit(held["margin"]))
     assert f"Brier score {brier:.3f} (" in text(searched, "performance")
-    assert "nearly right by design" in text(searched, "performance")
+    assert "nearly right by design" in summary and "No clear miscalibration" not in summary
     ratio = held["label"].sum() / expit(held["margin"].to_numpy()).sum()
     assert re.search(rf"{100 * ratio:.0f} happened \(\d+ to \d+\)", summary)
 
@@ -199,6 +199,19 @@ def test_dal_report_adds_refits_and_validations_and_then_needs_no_data(searched,
     assert text(searched) == page
 
 
+def test_the_first_screen_tells_of_miscalibration_elsewhere(searched, tmp_path):
+    other = write_study(tmp_path / "elsewhere", subjects=600, seed=1)
+    shutil.copy(searched / "notes.csv", other)
+    kept = (pl.col("label") == 0) | (pl.int_range(pl.len()) % 4 == 0)
+    edit_table(other / "cohort.csv", lambda table: table.filter(kept).with_columns(score=0))
+    with Study.open(searched) as study:
+        ratio = study.evaluate(other, shared_ids="other-patients").metrics["observed_to_expected"]
+        study.report(refits=0)
+    first = text(searched, "summary").partition("Predicts")[0]
+    assert "Miscalibrated in external validation" in first and "too high on average" in first
+    assert f"{100 * ratio.value:.0f} happened" in first
+
+
 def test_lost_evidence_and_new_subgroups_come_from_the_stored_predictions(searched):
     before, study = evidence(searched), Study.open(searched)
     (searched / "releases/live/evidence.json").write_text("{")
@@ -295,7 +308,10 @@ def test_other_outcomes_and_a_small_cohort(tmp_path, task, cohort, subjects, sho
     assert not re.search(r"\b(nan|None|inf)\b", text(folder, "summary") + text(folder, "performance"))
     assert ("Calibration intercept" in page) == ("survival" in task)
     assert ("risks assume a prevalence of 3%" in page) == ("prevalence" in task)
-    assert "Calibration intercept" in page or "Mean error" in page or "No clear miscalibration" not in page
+    assert "No clear miscalibration" not in page
+    assert ("nearly right by design" in text(folder, "summary")) == bool(
+        re.search("survival|regression", task)
+    )
     assert bool(re.search("Higher values (raise|lower) the prediction", page)) == ("multiclass" not in task)
     for contest in before["accuracy"]["contests"]:
         assert contest["metrics"][result.metric][0]["value"] == pytest.approx(result.estimate.value)

@@ -19,6 +19,7 @@ from doctoragents_local.pipeline.features import Features
 from doctoragents_local.pipeline.pipeline import STAGES
 from doctoragents_local.report import characteristics, people, tables
 from doctoragents_local.report.accuracy import accuracy
+from doctoragents_local.report.counts import Counts, first_samples, joint_counts
 from doctoragents_local.report.drivers import drivers
 from doctoragents_local.report.evidence import Evidence, People, requoted
 from doctoragents_local.report.privacy import FEWEST, hushed, redacted, undated
@@ -57,6 +58,9 @@ def gather(built: Built) -> Evidence:
             warnings.append(f'Too few patients have the comparator "{config.cohort.comparator}" to use it.')
     levels, unknown = subgroup_levels(built, latest, held)
     found, leading = drivers(built.runner, built.model, samples)
+    described = _described(profile, leading, latest, first_samples(samples.cohort))
+    by_name = {variable.name: values for variable, values in reversed(described)}
+    counts = joint_counts(outcome, samples.cohort, held, by_name, levels)
     evidence = Evidence(
         study=run.folder.name,
         release=built.number,
@@ -64,8 +68,8 @@ def gather(built: Built) -> Evidence:
         warnings=[hushed(warning) for warning in (*warnings, *unknown)],
         accuracy=accuracy(tested, others),
         subgroup_names=config.report.subgroups,
-        subgroups=tables.subgroups(tested, levels) if levels else None,
-        people=_people(built, latest, leading, held),
+        subgroups=tables.subgroups(tested, levels, counts.subgroups) if levels else None,
+        people=_people(built, described, counts, held),
         drivers=found,
         story=story(run.store, run.number()),
         sources={f"{stage}.py": getattr(recipe.pipeline, stage) for stage in STAGES},
@@ -77,18 +81,18 @@ def gather(built: Built) -> Evidence:
     return requoted(evidence, redacted(quoted, samples, public).__getitem__)
 
 
-def _people(built: Built, latest: Features, leading: list[str], held: Mask) -> People:
+def _people(built: Built, described: list[tuple[Variable, pl.Series]], counts: Counts, held: Mask) -> People:
     profile, outcome, cohort = built.model.recipe.profile, built.model.recipe.outcome, built.samples.cohort
-    first = cohort.select(pl.col("time") == pl.col("time").min().over("subject")).to_series().to_numpy()
-    variables = _described(profile, leading)
-    events = latest.events.filter(pl.col("code").is_in([each.name for each in variables]))
-    columns = {
-        _title(each): characteristics.latest(each, events, latest.static).filter(first) for each in variables
-    }
+    first = first_samples(cohort)
     sides = {"Development": ~held, "Holdout": held} if built.folds is None else {}
-    outcomes = {name: rows[first] for name, rows in people.by_outcome(outcome, cohort).items()}
+    # Of a static and a timed variable with one name, a subgroup is by the first.
+    titles = {each.name: _title(each) for each in reversed(profile.variables)}
     table_1, missing, by_side = characteristics.tabulated(
-        columns, first.sum(), outcomes, {name: rows[first] for name, rows in sides.items()}
+        {_title(variable): values for variable, values in described},
+        first.sum(),
+        counts.outcomes,
+        {name: rows[first] for name, rows in sides.items()},
+        {titles[name]: crosstab for name, crosstab in counts.table_1.items()},
     )
     everyone, parameters = people.stage("", outcome, cohort), count_parameters(profile)
     needed, r2 = outcome.needed(outcome.target(cohort), parameters)
@@ -101,7 +105,7 @@ def _people(built: Built, latest: Features, leading: list[str], held: Mask) -> P
         missing=missing,
         sides=by_side,
         variables=len(profile.variables),
-        described=len(variables),
+        described=len(described),
         static=[undated(each.name) for each in profile.variables if each.static],
         needed=needed,
         parameters=parameters,
@@ -109,10 +113,15 @@ def _people(built: Built, latest: Features, leading: list[str], held: Mask) -> P
     )
 
 
-def _described(profile: Profile, leading: list[str]) -> list[Variable]:
+def _described(
+    profile: Profile, leading: list[str], latest: Features, first: Mask
+) -> list[tuple[Variable, pl.Series]]:
+    """Table 1's variables, each with its value at each subject's first sample."""
     common = [each for each in profile.variables if each.coverage * profile.samples >= FEWEST]
     chosen = sorted(common, key=lambda each: (not each.static, each.name not in leading))[:DESCRIBED]
-    return sorted(chosen, key=lambda each: (not each.static, "" if each.static else each.name.casefold()))
+    chosen.sort(key=lambda each: (not each.static, "" if each.static else each.name.casefold()))
+    events = latest.events.filter(pl.col("code").is_in([each.name for each in chosen]))
+    return [(each, characteristics.latest(each, events, latest.static).filter(first)) for each in chosen]
 
 
 def _title(variable: Variable) -> str:

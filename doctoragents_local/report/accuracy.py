@@ -10,7 +10,7 @@ from doctoragents_local.evaluation import curves, metrics
 from doctoragents_local.evaluation.estimate import Interval
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes.base import Metric, Pair
-from doctoragents_local.evaluation.outcomes.survival import Survival
+from doctoragents_local.evaluation.outcomes.survival import LOST, Survival
 from doctoragents_local.evaluation.rivals import Mask, Rival
 from doctoragents_local.report import tables
 from doctoragents_local.report.evidence import Accuracy, Contest, Line
@@ -34,6 +34,8 @@ def accuracy(tested: Tested, rivals: Sequence[Rival] = ()) -> Accuracy:
         found = _number(tested)
     else:
         found = _risk(tested, [rival for rival in rivals if not np.isnan(rival.margin).any()])
+    if isinstance(tested.outcome, Survival) and (tested.outcome.strata(tested.target) == LOST).any():
+        found.censoring = "Cox" if tested.target.shape[1] > 2 else "Kaplan-Meier"
     found.contests = [_contest(tested, rival) for rival in rivals]
     return found
 
@@ -193,8 +195,8 @@ def _density(label: str, values: Array, weight: Array, size: int, at: Array, *, 
 
 
 def _incidence(tested: Tested, rows: Mask, horizon: float) -> Line:
-    """Kaplan and Meier's estimate for these samples, at times between which 11 subjects have the event."""
-    [pair], (event, time), ends = tested.pairs, tested.target.T, np.linspace(0, horizon, 13)[1:]
+    """The cumulative incidence in these samples, at times between which 11 subjects have the event."""
+    [pair], (event, time), ends = tested.pairs, tested.target.T[:2], np.linspace(0, horizon, 13)[1:]
     pool = tested.pools(np.searchsorted(ends[:-1], time), [rows & tested.sides(pair)[0]])
     times = np.r_[0, ends[np.flatnonzero(np.diff(pool))], horizon]
     risks = [0, *(cumulative_incidence(event[rows], time[rows], at) for at in times[1:])]

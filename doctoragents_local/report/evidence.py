@@ -53,6 +53,8 @@ class Accuracy(BaseModel):
     metrics: dict[str, Interval] = {}  # beyond those of the release's summary
     prevalence: float | None = None
     pooled: bool = False  # whether the curves of a risk are drawn from pools of subjects
+    # The model of who stays under follow-up, from which the weights come. None: nobody is censored.
+    censoring: Literal["Kaplan-Meier", "Cox"] | None = None
     contests: list[Contest] = []
     plots: dict[str, list[Line]] = {}
     tables: dict[str, Table] = {}

@@ -10,21 +10,30 @@ from doctoragents_local.data.samples import Samples
 from doctoragents_local.evaluation.outcomes import Outcome
 from doctoragents_local.evaluation.outcomes.binary import Risk
 from doctoragents_local.evaluation.outcomes.multiclass import Multiclass
-from doctoragents_local.evaluation.outcomes.survival import Survival
+from doctoragents_local.evaluation.outcomes.survival import (
+    EVENT_FREE,
+    HAD_EVENT,
+    LOST,
+    RULED_OUT,
+    FollowedBinary,
+    Survival,
+)
 from doctoragents_local.evaluation.rivals import Mask
 from doctoragents_local.report.characteristics import quartiles
 from doctoragents_local.report.evidence import Stage
 from doctoragents_local.report.privacy import FEWEST, count, parts, total, undated
+
+_CUT_SHORT = {RULED_OUT: "Competing event first", LOST: "Censored before the horizon"}
 
 
 def by_outcome(outcome: Outcome, cohort: pl.DataFrame) -> dict[str, Mask]:
     names: dict[int, str] = {}
     if isinstance(outcome, Multiclass):
         names = dict(enumerate(map(undated, outcome.classes)))
-    elif isinstance(outcome, Survival):
-        names = {1: "Event by the horizon", 0: "Event-free at the horizon", 2: "Censored before it"}
+    elif isinstance(outcome, Survival) and (outcome.competing or not isinstance(outcome, FollowedBinary)):
+        names = {HAD_EVENT: "Event by the horizon", EVENT_FREE: "Event-free at the horizon", **_CUT_SHORT}
     elif isinstance(outcome, Risk):
-        names = {1: "With the outcome", 0: "Without the outcome"}
+        names = {HAD_EVENT: "With the outcome", EVENT_FREE: "Without the outcome", **_CUT_SHORT}
     strata = outcome.strata(outcome.target(cohort))
     return {name: strata == stratum for stratum, name in names.items() if (strata == stratum).any()}
 
@@ -71,7 +80,7 @@ def _stage(title: str, outcome: Outcome, cohort: pl.DataFrame, groups: Mapping[s
     lines = [f"{count(subjects)} patients" + f", {cohort.height:,} samples" * several]
     for name, each in zip(groups, parts([rows.sum() for rows in groups.values()]), strict=True):
         lines.append(f"{name}: {each.of(cohort.height)}" + " of the samples" * several)
-    if isinstance(outcome, Survival):
+    if isinstance(outcome, Survival) and not isinstance(outcome, FollowedBinary):
         lines.append(f"Follow-up, median (quartiles): {quartiles(cohort['followup'])}")
     elif not groups:
         lines.append(f"Label, median (quartiles): {quartiles(cohort['label_number'])}")
@@ -86,7 +95,8 @@ def flow(extract: Extract, samples: Samples, outcome: Outcome) -> list[Stage]:
     unlabelled = {reason: number for reason, number in tally.samples.items() if reason not in dropped}
     unlabelled[immature] = tallies.get(immature, 0)
     rest = extract.cohort.rows.height - dropped[repeated] - labelled - sum(unlabelled.values())
-    stages, size = [stage("With a known outcome", outcome, samples.cohort)], count(labelled)
+    last = "With an outcome or some follow-up" if isinstance(outcome, Survival) else "With a known outcome"
+    stages, size = [stage(last, outcome, samples.cohort)], count(labelled)
     for title, unit, reasons in (
         ("In the cohort", "samples", unlabelled | {"no label": rest}),
         (f"Read from {extract.cohort.name}", "rows", dropped),

@@ -104,7 +104,7 @@ def incidence(lines: Sequence[Line], unit: str) -> Markup:
         axes.set_ylim(0, min(axes.get_ylim()[1], 1))
         axes.yaxis.set_major_formatter(PercentFormatter(1))
 
-    return _svg(draw, "Kaplan-Meier curves by predicted risk")
+    return _svg(draw, "Cumulative incidence by predicted risk")
 
 
 def instability(band: Line, risk: bool) -> Markup:

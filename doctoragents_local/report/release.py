@@ -12,6 +12,12 @@ from doctoragents_local.report.page import render
 
 def page(evidence: Evidence, config: Config, summary: Summary, external: Sequence[Validation]) -> bytes:
     metrics = summary.metrics | evidence.accuracy.metrics
+    # Each sentence on chance, with the title of the external validation that it is of.
+    chances = [("", summary.chance)] + [
+        (each.title, summary.model_copy(update={"metrics": each.metrics}).chance)
+        for each in external
+        if each.metrics
+    ]
     return render(
         "release",
         **dict(evidence),
@@ -24,6 +30,9 @@ def page(evidence: Evidence, config: Config, summary: Summary, external: Sequenc
         holdout=summary.estimate.method == "holdout",
         # Whether the tested patients were drawn from the same population as those who were learned from.
         alike=summary.estimate.method != "holdout" or config.holdout.by == "random",
+        chances=[(title, sentence) for title, sentence in chances if sentence],
+        competing=bool(config.task.competing or config.cohort.competing),
+        censored=bool(evidence.accuracy.censoring) or config.task.outcome == "survival",
         external=external,
         undated=list(dict.fromkeys(table.path for table in config.events if not table.available)),
         cards=evidence.drivers.features[:CARDS],

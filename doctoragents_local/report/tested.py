@@ -30,14 +30,15 @@ class Tested:
 
     @cached_property
     def target(self) -> Array:
-        return self.outcome.target(self.cohort)
+        return self.outcome.informed(self.outcome.target(self.cohort), self.margin)
 
     @cached_property
     def pairs(self) -> list[Pair]:
         return self.outcome.pairs(self.target, self.margin)
 
     def bands(self, curves: Mapping[str, Metric]) -> dict[str, Array]:
-        return bands(curves, self.cohort["group"], crossed=self.crossed)
+        fixed = self.outcome.fixed_classes(self.target)
+        return bands(curves, self.cohort["group"], crossed=self.crossed, fixed=fixed)
 
     def metrics_within(self, rows: Mask, margin: Array) -> dict[str, Metric]:
         """The metrics of `margin` on some of the samples. Each still takes weightings of them all."""
@@ -50,7 +51,8 @@ class Tested:
 
         if isinstance(self.outcome, Survival):
             # A site or an era has its own length of follow-up, and so its own censoring weights.
-            own = self.outcome.metrics(self.target[rows], margin[rows])
+            part = Tested(self.outcome, self.cohort.filter(rows), self.margin[rows])
+            own = self.outcome.metrics(part.target, margin[rows])
             return {name: within(metric) for name, metric in own.items()}
         # The prevalence of a case-control study is that of the whole population, not of each part.
         return {name: masked(metric) for name, metric in self.outcome.metrics(self.target, margin).items()}

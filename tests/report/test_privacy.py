@@ -66,8 +66,8 @@ def counts_shown(cells, outcome, split):
     )
 
 
-FOLLOWED = Survival(metric="auroc", horizon=5)
-GROUPS = range(3)
+FOLLOWED = Survival(metric="auroc", horizon=5, positive="1", competing=("2",))
+GROUPS = range(4)  # event-free, with the event, censored, and with a competing event
 
 
 @pytest.mark.parametrize(
@@ -196,7 +196,7 @@ def test_nothing_is_drawn_from_a_few_subjects_however_many_samples_they_have():
     assert (found.plots, found.prevalence) == ({}, None)
 
 
-def test_a_kaplan_meier_curve_rises_by_11_events_or_more():
+def test_an_incidence_curve_rises_by_11_events_or_more():
     margin, event = simulated(600, -1)
     time = np.where(event, np.random.default_rng(1).uniform(0, 12, 600), 13)
     cohort = pl.DataFrame({"subject": range(600), "group": range(600), "label": (event * 1).astype(str)})
@@ -336,6 +336,6 @@ def test_the_flows_sides_read_the_same_for_any_small_number_censored_in_the_hold
     assert shown(1) == shown(4) == shown(10)
     assert shown(1)[1][1:] == [
         "Event by the horizon: 40 (40%)",
-        "Event-free at the horizon, or censored before it: 60 (60%)",
+        "Event-free at the horizon, or censored before the horizon: 60 (60%)",
     ]
-    assert shown(12)[1][-1] == "Censored before it: 12 (12%)"
+    assert shown(12)[1][-1] == "Censored before the horizon: 12 (12%)"

@@ -323,6 +323,59 @@ def test_other_outcomes_and_a_small_cohort(tmp_path, task, cohort, subjects, sho
         np.testing.assert_allclose(total if "regression" in task else expit(total), table["prediction"])
 
 
+@pytest.mark.parametrize("task", ['outcome = "survival"', ""], ids=["survival", "binary"])
+def test_competing_events_and_the_censored_are_told_of_throughout(tmp_path, task):
+    folder = write_study(
+        tmp_path, subjects=500, task=f'{task}\nhorizon = "60h"\npositive = "1"\ncompeting = ["2"]'
+    )
+    edit_file(folder / "dal.toml", "[cohort]\n", '[cohort]\nfollowup = "followup"\n')
+    early = pl.col("followup") < 60
+    label = pl.col("event") * (1 + (pl.int_range(pl.len()) % 3 == 0))
+    if not task:  # a binary label is of the horizon, and blank for those who were lost before it
+        label = pl.when(~early).then(0).when(label > 0).then(label)
+    edit_table(folder / "cohort.csv", lambda table: table.with_columns(label=label))
+    with Study.open(folder) as study:
+        study.optimize(backend="none", steps=0)
+    ended = pl.read_csv(folder / "cohort.csv").filter(early)["label"].fill_null(0)
+    competing, censored = (ended == 2).sum(), (ended == 0).sum()
+    for words in ("A competing event (“2”) rules the outcome out", f"Competing event first: {competing} ("):
+        assert words in text(folder, "summary")
+    assert evidence(folder)["people"]["characteristics"]["head"][4:] == [
+        f"Competing event first ({competing})",
+        f"Censored before the horizon ({censored})",
+    ]
+    for words in ("weighted to stand for those who were censored", "cumulative incidence (Aalen-Johansen)"):
+        assert words in text(folder, "performance")
+    assert "Left out" not in text(folder, "patients")
+
+
+def test_the_comparators_patients_give_no_small_count_of_missing_values_away(tmp_path):
+    folder = write_study(tmp_path, subjects=150)
+    edit_file(folder / "dal.toml", "[cohort]\n", '[cohort]\ncomparator = "age"\n')
+    lacking = pl.int_range(pl.len()).over("label") < 3 + 12 * pl.col("label")
+    edit_table(folder / "cohort.csv", lambda table: table.with_columns(pl.when(~lacking).then("age")))
+    with Study.open(folder) as study:
+        study.optimize(backend="none", steps=0)
+    [row] = [row for row in evidence(folder)["people"]["missing"]["rows"] if row[0] == "age"]
+    assert row[2].startswith("15 (") and row[3] == "<11"
+    assert "on the same 125 to 134 samples that have it" in text(folder, "summary")
+
+
+def test_chance_comes_first_whether_here_or_elsewhere(searched, tmp_path):
+    assert "better than chance" not in text(searched)
+    other = write_study(tmp_path / "elsewhere", subjects=200, seed=1, shuffled=True)
+    shutil.copy(searched / "notes.csv", other)
+    with Study.open(other) as study:
+        own = study.optimize(backend="none", steps=0)
+    page = (own.path / "report.html").read_text()
+    assert page.count(own.chance) == 1 and page.index(own.chance) < page.index("Predicts")
+    edit_table(other / "cohort.csv", lambda table: table.with_columns(score=0))
+    with Study.open(searched) as study:
+        outside = study.evaluate(other, shared_ids="other-patients")
+        study.report(refits=0)
+    assert outside.chance in re.split("Miscalibrated|Predicts", text(searched, "summary"))[0]
+
+
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("outcome", [Binary(metric="auroc"), Regression(metric="rmse")])
 @pytest.mark.parametrize("spread", [0, 0.01, 50], ids=["constant", "useless", "separated"])

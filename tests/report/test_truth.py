@@ -58,6 +58,32 @@ def test_a_comparator_that_one_site_has_is_scored_under_that_sites_follow_up():
     assert contest.metrics["auprc"][1].value == pytest.approx(risk.mean(), abs=0.02)
 
 
+def test_with_a_competing_event_and_the_sick_leaving_sooner_every_figure_shows_the_true_incidence():
+    rng, size = np.random.default_rng(0), 12_000
+    sickness = rng.normal(size=size)
+    rates = np.array([0.1 * np.exp(0.7 * sickness), 0.12 * np.exp(0.8 * sickness), np.full(size, 0.15)])
+    times, either = rng.exponential(1 / rates), rates[1:].sum(axis=0)
+    risk = rates[1] / either * (1 - np.exp(-5 * either))
+    outcome = Survival(metric="brier", horizon=5, positive="1", competing=("2",))
+    found = scored(outcome, risk, times.argmin(axis=0), followup=times.min(axis=0))
+    drawn = accuracy(found)
+    assert drawn.censoring == "Cox" and drawn.prevalence == pytest.approx(risk.mean(), abs=0.012)
+    [curve], benefit = drawn.plots["calibration"], drawn.plots["benefit"][0]
+    assert curve.y[:25] == pytest.approx(curve.x[:25], abs=0.03)
+    true = [np.mean((risk >= at) * (risk - (1 - risk) * at / (1 - at))) for at in benefit.x[:20]]
+    assert benefit.y[:20] == pytest.approx(true, abs=0.015)
+    for line in drawn.plots["incidence"]:
+        assert line.y[-1] == pytest.approx(int(re.search(r"\d+", line.label)[0]) / 100, abs=0.04)
+    for row in by_subgroup(found, np.where(np.arange(size) % 2, "a", "b")):
+        assert row["Observed / expected"] == pytest.approx(1, abs=0.05)
+
+
+def test_resamples_of_a_case_control_study_keep_its_prevalence():
+    found = scored(Binary(metric="auprc", prevalence=0.01), np.full(300, 0.01), np.arange(300) < 60)
+    band = found.bands(found.outcome.metrics(found.target, found.margin))["auprc"]
+    assert band == pytest.approx(0.01)
+
+
 def test_a_case_control_subgroup_keeps_its_own_prevalence():
     rng = np.random.default_rng(0)
     old = rng.random(200_000) < 0.5

@@ -47,7 +47,9 @@ def gather(built: Built) -> Evidence:
     tested = Tested(outcome, built.tested.cohort, built.margin, crossed=built.folds is not None)
 
     timing = set(about_timing(config, profile))  # the page has a place of their own for these
-    warnings = [warning for warning in built.summary.warnings if warning not in timing]
+    warnings = [
+        warning for warning in built.summary.warnings if warning not in (*timing, built.summary.chance)
+    ]
     warnings = [warning for warning in warnings if not warning.startswith("A holdout would")]  # and for this
     target = outcome.target(samples.cohort)
     others = [rivals.last_values(latest, profile, outcome, target, tests)]
@@ -60,13 +62,19 @@ def gather(built: Built) -> Evidence:
     found, leading = drivers(built.runner, built.model, samples)
     described = _described(profile, leading, latest, first_samples(samples.cohort))
     by_name = {variable.name: values for variable, values in reversed(described)}
-    counts = joint_counts(outcome, samples.cohort, held, by_name, levels)
+    performance, scored = accuracy(tested, others), tested.cohort["comparator"].is_not_null()
+    # Where Table 1 counts who lacks the comparator, those who have it are counted like a subgroup.
+    score = config.cohort.comparator if len(others) > 1 and not scored.all() else None
+    having = {score: scored} if score in by_name else {}
+    counts = joint_counts(outcome, samples.cohort, held, by_name, having | levels)
+    for name in having:
+        performance.contests[-1].samples = str(counts.subgroups[name].count(scored.to_numpy()))
     evidence = Evidence(
         study=run.folder.name,
         release=built.number,
         written=datetime.now(UTC).date().isoformat(),
         warnings=[hushed(warning) for warning in (*warnings, *unknown)],
-        accuracy=accuracy(tested, others),
+        accuracy=performance,
         subgroup_names=config.report.subgroups,
         subgroups=tables.subgroups(tested, levels, counts.subgroups) if levels else None,
         people=_people(built, described, counts, held),

@@ -21,6 +21,7 @@ from doctoragents_local.cli.common import json_option, open_study, show, wants_j
     help="meds: the schema that meds-evaluation scores.",
 )
 @click.option("--explain", is_flag=True, help="Add each patient's main reasons, and their contributions.")
+@click.option("--accept", is_flag=True, help="Predict even from an extract that looks broken.")
 @json_option
 def predict(
     data: Path | None,
@@ -28,9 +29,12 @@ def predict(
     release: int | None,
     format: Literal["table", "meds"],
     explain: bool,
+    accept: bool,
 ) -> None:
     """Predict for every row of a cohort."""
-    result = open_study().predictions(data, release=release, output=output, format=format, explain=explain)
+    result = open_study().predictions(
+        data, release=release, output=output, format=format, explain=explain, accept=accept
+    )
     for warning in result.warnings:
         warn(warning)
     facts = {"release": result.release, "rows": result.table.height, "warnings": result.warnings}

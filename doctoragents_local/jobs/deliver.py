@@ -10,7 +10,7 @@ from doctoragents_local.jobs.predict import Predictions, Use, predict
 
 
 def deliver(
-    use: Use, output: str | Path | None, format: Literal["table", "meds"], explain: bool
+    use: Use, output: str | Path | None, format: Literal["table", "meds"], *, explain: bool, accept: bool
 ) -> Predictions:
     if format == "meds":
         meds.check_meds(use.config, output)
@@ -23,12 +23,15 @@ def deliver(
     if explain:
         from doctoragents_local.jobs.explain import explained
 
-        predictions = explained(use)
+        predictions = predict(use, accept=accept, explain=explained)
     else:
-        predictions = predict(use)
+        predictions = predict(use, accept=accept, explain=None)
     if format == "meds":
         labels = meds.true_labels(use.release.model.recipe.outcome, use.config, use.root, use.frames)
-        predictions = replace(predictions, table=meds.meds_predictions(predictions.table, use.config, labels))
+        table, warnings = meds.meds_predictions(predictions.table, use.config, labels), predictions.warnings
+        if blank := predictions.table.height - table.height:
+            warnings = [*warnings, f"The MEDS schema allows no blank, so {blank:,} rows were left out."]
+        predictions = replace(predictions, table=table, warnings=warnings)
     if output:
         export.write_table(predictions.table, Path(output))
     return predictions

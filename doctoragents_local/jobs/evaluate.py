@@ -6,6 +6,7 @@ import polars as pl
 
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import InputError
+from doctoragents_local.jobs.admission import inspect
 from doctoragents_local.jobs.holdout import MIN_LOCKED
 from doctoragents_local.jobs.predict import Use
 from doctoragents_local.jobs.report.external import keep_external
@@ -33,7 +34,7 @@ def evaluate(
         raise InputError("--sampling case-control needs a release whose study gave `prevalence`.")
     if prevalence and sampling == "consecutive":
         outcome = outcome.model_copy(update={"prevalence": None})
-    samples, model = use.samples(labelled=True), use.release.model
+    extract, samples = use.read(labelled=True)
     cohort = samples.cohort.filter(pl.col("label").is_not_null())
     warnings = [f"The figures assume a prevalence of {prevalence}."] if sampling == "case-control" else []
     if unlabelled := samples.cohort.height - cohort.height:
@@ -59,13 +60,22 @@ def evaluate(
             "No labelled patient is left to evaluate on. Give data with new patients and their labels."
         )
     samples = samples.take(cohort["sample"])
+    # The figures are true of this extract, sound or not, so they are given.
+    checked = inspect(use.release, extract, samples)
+    if doubted := checked.doubts["sample"].n_unique():
+        warnings.insert(0, f"{doubted:,} samples were scored that  dal predict  would not give a risk.")
+    warnings[:0] = [
+        f"THE EXTRACT LOOKS BROKEN, so the figures may mislead: {each}" for each in checked.faults
+    ]
     subjects, what = outcome.rarer(outcome.target(cohort), cohort["group"])
     if subjects < MIN_LOCKED:
         warnings.append(f"Only {subjects} subjects {what}, so these figures are unreliable.")
-    margin = model.margin(use.runner, samples)
+    margin = use.release.model.margin(use.runner, samples)
     performance = Performance.of(outcome, cohort, margin, "external")
     result = Evaluated(
-        **dict(performance), release=use.release.number, warnings=warnings + use.warnings(samples)
+        **dict(performance),
+        release=use.release.number,
+        warnings=warnings + checked.warnings + use.warnings(samples),
     )
     try:
         keep_external(use, Tested(outcome, cohort, margin), performance, result.warnings)

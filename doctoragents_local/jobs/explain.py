@@ -3,9 +3,10 @@
 import numpy as np
 import polars as pl
 
+from doctoragents_local.data.samples import Samples
 from doctoragents_local.evaluation.explanation import explain
 from doctoragents_local.evaluation.model import Model
-from doctoragents_local.jobs.predict import Predictions, Use
+from doctoragents_local.jobs.predict import Use
 from doctoragents_local.pipeline.features import column_parts
 from doctoragents_local.pipeline.runner import Runner
 
@@ -13,15 +14,17 @@ REASONS = 5
 CELLS = 2_000_000  # SHAP values at a time
 
 
-def explained(use: Use) -> Predictions:
-    samples, model = use.samples(labelled=False), use.release.model
-    table = model.table(use.runner, samples)[samples.cohort["row"].arg_sort()]
+def explained(use: Use, samples: Samples) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The predictions and their reasons, in the order of `samples.cohort`."""
+    model = use.release.model
+    table = model.table(use.runner, samples)
     rows = max(CELLS // (table.width * model.recipe.outcome.width), 1)
-    reasons = pl.concat(_reasons(use.runner, model, part) for part in table.iter_slices(rows))
-    return Predictions(use.release.number, samples.given.hstack(reasons), use.warnings(samples))
+    parts = (_reasons(use.runner, model, part) for part in table.iter_slices(rows))
+    predictions, reasons = zip(*parts, strict=True)
+    return pl.concat(predictions), pl.concat(reasons)
 
 
-def _reasons(runner: Runner, model: Model, table: pl.DataFrame) -> pl.DataFrame:
+def _reasons(runner: Runner, model: Model, table: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
     """`baseline` and the `contribution_*` columns sum to the prediction, on the `scale`."""
     found, outcome = explain(runner, model, table), model.recipe.outcome
     rows, likeliest = np.arange(table.height), found.margin.argmax(axis=1)
@@ -47,4 +50,4 @@ def _reasons(runner: Runner, model: Model, table: pl.DataFrame) -> pl.DataFrame:
     columns["contribution_rest"] = pl.Series(
         np.take_along_axis(values, order[:, REASONS:], axis=1).sum(axis=1)
     )
-    return outcome.predictions(found.margin).with_columns(**columns)
+    return outcome.predictions(found.margin), pl.DataFrame(columns)

@@ -25,7 +25,7 @@ def check_meds(config: Config, output: str | Path | None) -> None:
 
 
 def meds_predictions(table: pl.DataFrame, config: Config, labels: pl.Series | None = None) -> pl.DataFrame:
-    """`table` is what `Study.predict` gives."""
+    """`table` is what `Study.predict` gives. Its blank rows are left out."""
     subjects = identifiers(table.to_series(0), subjects=True)
     numbers = subjects.cast(pl.Int64, strict=False)
     if numbers.cast(pl.String).ne_missing(subjects).any():  # 007 must not become 7
@@ -40,7 +40,7 @@ def meds_predictions(table: pl.DataFrame, config: Config, labels: pl.Series | No
         **({} if labels is None else {"boolean_value": labels}),
         predicted_boolean_value=pl.col("prediction") >= 0.5,
         predicted_boolean_probability=pl.col("prediction").cast(pl.Float32),
-    )
+    ).drop_nulls("predicted_boolean_probability")
 
 
 def true_labels(

@@ -1,6 +1,6 @@
 """Predictions for new data, from a release alone."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import product
@@ -9,11 +9,12 @@ from pathlib import Path
 import polars as pl
 
 from doctoragents_local.data.config import Config, load_config
-from doctoragents_local.data.extract import read_extract
+from doctoragents_local.data.extract import Extract, read_extract
 from doctoragents_local.data.samples import Samples, build_samples
 from doctoragents_local.data.sources import files_of
 from doctoragents_local.data.visibility import SAME_DAY_EVENTS
 from doctoragents_local.errors import InputError
+from doctoragents_local.jobs.admission import admit
 from doctoragents_local.jobs.trajectory.extracted import UNREAD, with_extracted
 from doctoragents_local.pipeline.runner import Runner
 from doctoragents_local.release.contents import Release
@@ -37,10 +38,10 @@ class Use:
     frames: Mapping[str, pl.DataFrame] | None
     runner: Runner
 
-    def samples(self, *, labelled: bool) -> Samples:
+    def read(self, *, labelled: bool) -> tuple[Extract, Samples]:
         named = bool(self.config.trajectory.extracted)
         extract = read_extract(self.config, self.root, labelled=labelled, frames=self.frames, named=named)
-        return with_extracted(self.folder, extract, build_samples(extract, elsewhere=True))
+        return extract, with_extracted(self.folder, extract, build_samples(extract, elsewhere=True))
 
     def files(self) -> list[Path]:
         return table_files(self.folder, self.config, self.root)
@@ -72,13 +73,29 @@ def table_files(folder: Path, config: Config, root: Path) -> list[Path]:
 
 
 def reading_config(folder: Path, release: Release) -> Config:
-    """The release fixes what the tables mean. The study's dal.toml, if any, says how they are spelled."""
+    """The release fixes what the tables mean. The study's dal.toml, if any, says how they are spelled.
+
+    It also says which variables the check of the extract ignores.
+    """
     frozen = release.manifest.config
-    return frozen.spelled_like(load_config(folder)) if (folder / "dal.toml").exists() else frozen
+    if not (folder / "dal.toml").exists():
+        return frozen
+    current = load_config(folder)
+    return frozen.spelled_like(current).model_copy(update={"retrain": current.retrain})
 
 
-def predict(use: Use) -> Predictions:
-    samples, model = use.samples(labelled=False), use.release.model
-    in_file_order = samples.cohort["row"].arg_sort()
-    predictions = model.recipe.outcome.predictions(model.margin(use.runner, samples))[in_file_order]
-    return Predictions(use.release.number, samples.given.hstack(predictions), use.warnings(samples))
+def predict(
+    use: Use, *, accept: bool, explain: Callable[[Use, Samples], tuple[pl.DataFrame, pl.DataFrame]] | None
+) -> Predictions:
+    """Raises `HeldBack` for a broken extract, unless told to `accept` it."""
+    extract, samples = use.read(labelled=False)
+    admitted, model = admit(use.release, extract, samples, accept=accept), use.release.model
+    if explain:
+        predictions, reasons = explain(use, samples)
+    else:
+        predictions = model.recipe.outcome.predictions(model.margin(use.runner, samples))
+        reasons = pl.DataFrame()
+    table = pl.DataFrame([*predictions, admitted.notes, *reasons])
+    table = table.with_columns(pl.when(~admitted.blank).then(pl.exclude("note")).name.keep())
+    table = samples.given.hstack(table[samples.cohort["row"].arg_sort()])
+    return Predictions(use.release.number, table, admitted.warnings + use.warnings(samples))

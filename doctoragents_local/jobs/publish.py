@@ -142,7 +142,8 @@ def _files(built: Built, rival: Rival) -> dict[str, bytes]:
         samples=built.samples.cohort.height,
         weighed=live.manifest.origin.weighed if live and kept else len(run.split.development),
     )
-    more = {intake.FILE: intake.Intake.of(run.inputs, readings, errors).model_dump_json().encode()}
+    taken = intake.Intake.of(run.inputs, readings, errors, live if run.job == "retrain" else None)
+    more = {intake.FILE: taken.model_dump_json().encode()}
     return release_files(model, built.runner, run.extract, built.summary, origin, more)
 
 

@@ -192,13 +192,19 @@ class Study:
             return evaluate(use, shared_ids, sampling)
 
     def predict(
-        self, data: Data | None = None, *, release: int | None = None, explain: bool = False
+        self,
+        data: Data | None = None,
+        *,
+        release: int | None = None,
+        explain: bool = False,
+        accept: bool = False,
     ) -> pl.DataFrame:
         """A row for each cohort row, in order. What is odd about the data comes as a `DataWarning`.
 
         `data` is a folder with the study's tables, or a frame for each `path` in dal.toml.
+        It raises `HeldBack` for a broken extract, unless told to `accept` it.
         """
-        predictions = self.predictions(data, release=release, explain=explain)
+        predictions = self.predictions(data, release=release, explain=explain, accept=accept)
         for warning in predictions.warnings:
             warnings.warn(warning, DataWarning, stacklevel=2)
         return predictions.table
@@ -211,15 +217,15 @@ class Study:
         output: str | Path | None = None,
         format: Literal["table", "meds"] = "table",
         explain: bool = False,
+        accept: bool = False,
     ) -> Predictions:
         """As `predict`, with the release's number and the warnings. The table also goes to `output`."""
-        with audited(
-            self.folder, "predict", {"output": output, "format": format, "explain": explain}
-        ) as entry:
+        options = {"output": output, "format": format, "explain": explain, "accept": accept or None}
+        with audited(self.folder, "predict", options) as entry:
             use = self._use(release, data, entry)
             from doctoragents_local.jobs.deliver import deliver
 
-            predictions = deliver(use, output, format, explain)
+            predictions = deliver(use, output, format, explain=explain, accept=accept)
             entry["rows"] = predictions.table.height
             return predictions
 

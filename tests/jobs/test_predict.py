@@ -20,7 +20,7 @@ def test_every_row_in_order_from_the_release_and_new_data_alone(released, tmp_pa
         (released / name).unlink()
     done = dal(released, "predict", "--data", new)
     table = pl.read_csv(io.StringIO(done.stdout), infer_schema=False)
-    assert table.columns == ["subject_id", "prediction_time", "prediction"]
+    assert table.columns == ["subject_id", "prediction_time", "prediction", "note"]
     assert table["subject_id"].to_list() == cohort["subject_id"].replace("=1+1", "'=1+1").to_list()
     assert table["prediction_time"].to_list() == cohort["prediction_time"].to_list()
     assert table["prediction"].cast(float).is_between(0, 1, closed="none").all()

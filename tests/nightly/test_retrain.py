@@ -76,6 +76,7 @@ BROKEN = {
     "a column blank": ({"cohort": lambda t: t.with_columns(age=None)}, '"age" is gone'),
     "a code renamed": ({"events": where(V1, code=pl.lit("w"))}, '"v1" is gone'),
     "a code gone from new rows": ({"events": lambda t: t.remove(V1 & NEW)}, '"v1" is gone'),
+    "blank in new rows": ({"events": where(V1 & NEW, value=None)}, '"v1" is gone, blank'),
     "a category recoded": ({"cohort": where(pl.col("sex") == "F", sex=pl.lit("2"))}, '"sex" is gone'),
     "other units": ({"events": where(V1, value=VALUE * 88.4)}, '"v1" is 88.'),
     "other units in new rows": ({"events": where(V1 & NEW, value=VALUE / 18)}, "newest samples. Have its"),

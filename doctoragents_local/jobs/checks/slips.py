@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import polars as pl
 
@@ -29,26 +30,49 @@ def find_slips(extract: Extract, profile: Profile) -> list[str]:
     return [*_subjects(extract), *_codes(profile), *_times(config)]
 
 
-def _subjects(extract: Extract) -> Iterator[str]:
-    cohort = extract.cohort.rows["subject"].unique()
-    for keys, table in zip(extract.config.events, extract.events, strict=True):
+@dataclass(frozen=True)
+class LostZeros:
+    """Subjects of the cohort who are in a table only with other leading zeros."""
+
+    table: str
+    subjects: pl.Series
+    clear: bool  # or else 007 and 7 may be two people
+
+    def __str__(self) -> str:
+        return (
+            f"{len(self.subjects):,} subjects have no row in {self.table}, which has the same numbers with "
+            "other leading zeros. If a spreadsheet dropped the zeros, export it again."
+        )
+
+
+def lost_zeros(extract: Extract, cohort: pl.Series) -> Iterator[LostZeros]:
+    """`cohort` has the subjects to look for. Either table may be the one that lost the zeros."""
+    cohort, everyone = cohort.unique(), extract.cohort.rows["subject"].unique()
+    zeros_matter = _unpadded(everyone).is_duplicated().any()
+    for table in extract.events:
         subjects = table.rows["subject"].unique()
-        strangers = subjects.filter(~subjects.is_in(cohort.implode()))
-        if len(subjects) and len(strangers) == len(subjects):
-            raise InputError(
-                f'{table.name}, column "{keys.subject}": none of its subjects is in the cohort.\n'
-                "Name the column that has them, written the same way (007 is not 7), or remove the table."
-            )
+        strangers = subjects.filter(~subjects.is_in(everyone.implode()))
         lacking = cohort.filter(~cohort.is_in(subjects.implode()))
-        if count := _unpadded(lacking).is_in(_unpadded(strangers).implode()).sum():
-            yield (
-                f"{count:,} subjects have no row in {table.name}, which has the same numbers with other "
-                "leading zeros, and so other subjects. If a spreadsheet dropped the zeros, export it again."
-            )
+        if len(lost := lacking.filter(_unpadded(lacking).is_in(_unpadded(strangers).implode()))):
+            yield LostZeros(table.name, lost, clear=len(lost) >= 5 and not zeros_matter)
 
 
 def _unpadded(subjects: pl.Series) -> pl.Series:
     return subjects.str.strip_chars_start("0")
+
+
+def _subjects(extract: Extract) -> Iterator[str]:
+    cohort = extract.cohort.rows["subject"]
+    for lost in lost_zeros(extract, cohort):
+        if lost.clear:
+            raise InputError(f"{lost}\nIf they are other people, leave them out of it with a  query.")
+        yield str(lost)
+    for keys, table in zip(extract.config.events, extract.events, strict=True):
+        if table.rows.height and not table.rows["subject"].is_in(cohort.implode()).any():
+            raise InputError(
+                f'{table.name}, column "{keys.subject}": none of its subjects is in the cohort.\n'
+                "Name the column that has them, written the same way (007 is not 7), or remove the table."
+            )
 
 
 def _codes(profile: Profile) -> Iterator[str]:

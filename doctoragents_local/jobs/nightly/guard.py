@@ -1,4 +1,4 @@
-"""Signs of a broken extract. Each is judged against the live release's own, and quotes no patient's value."""
+"""Signs of a broken extract. Each is judged against an earlier release's, and quotes no patient's value."""
 
 import math
 from collections.abc import Iterator
@@ -7,21 +7,22 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
-from scipy.special import bdtrc
 
 from doctoragents_local.evaluation.estimate import value_of
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes.base import LOSSES
 from doctoragents_local.jobs import arrivals
 from doctoragents_local.jobs.checks.inputs import Inputs
+from doctoragents_local.jobs.checks.screen import Screen
+from doctoragents_local.jobs.checks.slips import lost_zeros
 from doctoragents_local.jobs.live import Live
-from doctoragents_local.jobs.nightly import intake
+from doctoragents_local.jobs.nightly import intake, signs
 from doctoragents_local.jobs.nightly.changes import Changes, changes
-from doctoragents_local.jobs.nightly.intake import FEWEST, Errors, Intake, Spread
-from doctoragents_local.release.contents import read_file
+from doctoragents_local.jobs.nightly.creep import Baseline, Creep
+from doctoragents_local.jobs.nightly.intake import Errors, Intake
+from doctoragents_local.jobs.nightly.signs import CHANGED, FOLLOWED_UP, many
 
 NEWEST = 30  # subjects, so that a fault in a few new rows a night adds up until it shows
-CHANCE = 1e-7  # for each variable, so that hundreds of them raise no false alarm in years
 JUDGED = 20  # new outcomes, from which they are held against the live release's predictions
 
 
@@ -41,7 +42,7 @@ class Guard:
     @cached_property
     def cohort(self) -> pl.DataFrame:
         """Every sample, with its outcome `then`, and the run in which it `arrived` if that was by then."""
-        return arrivals.outcomes(self.inputs).join(self._trained, on=arrivals.KEY, how="left")
+        return self._outcomes.join(self._trained, on=arrivals.KEY, how="left")
 
     @property
     def arrived(self) -> pl.Series:
@@ -49,7 +50,16 @@ class Guard:
         return self.cohort.filter(pl.col("outcome").is_not_null() & pl.col("then").is_null())["sample"]
 
     def problems(self) -> list[str]:
-        return [*self._labels(), *self._rows(), *self._variables()]
+        zeros = lost_zeros(self.inputs.extract, self.cohort["subject"])
+        found = [
+            *(str(each) for each in zeros if each.clear),
+            *self._labels(),
+            *self._rows(),
+            *self._variables(),
+        ]
+        if found or self._baseline.number == self.live.number:
+            return found
+        return Creep(self._baseline, self.live, self.inputs, self._outcomes, self.readings).problems()
 
     def surprises(self, cohort: pl.DataFrame, margin: Array) -> Iterator[str]:
         """Whether new outcomes are far from the margins that the live release gave them."""
@@ -74,7 +84,15 @@ class Guard:
 
     @cached_property
     def _then(self) -> Intake:
-        return Intake.model_validate_json(read_file(self.live.path, self.live.manifest, intake.FILE))
+        return Intake.read(self.live.path, self.live.manifest)
+
+    @cached_property
+    def _baseline(self) -> Baseline:
+        return Baseline.of(self.live)
+
+    @cached_property
+    def _outcomes(self) -> pl.DataFrame:
+        return arrivals.outcomes(self.inputs)
 
     @cached_property
     def _trained(self) -> pl.DataFrame:
@@ -84,40 +102,38 @@ class Guard:
     def _rows(self) -> Iterator[str]:
         extract, found = self.inputs.extract, self.changes
         tables = zip(extract.tallies, self._then.rows, intake.row_counts(self.inputs), strict=True)
-        short = [(name, then, now) for name, then, now in tables if _many(then - now, then, 0.1)]
+        short = [(name, then, now) for name, then, now in tables if many(then - now, then, 0.1)]
         for name, then, now in short:
             yield f"{name} is cut short: it has {now:,} rows, and had {then:,}."
         if short:
             return
-        if _many(gone := self._trained.height - self.cohort["arrived"].count(), self._trained.height, 0.1):
+        if many(gone := self._trained.height - self.cohort["arrived"].count(), self._trained.height, 0.1):
             yield f"{gone:,} of {self._trained.height:,} samples are gone, or have another time."
-        if _many(found.subjects_emptied, self.inputs.cohort["subject"].n_unique(), 0.01):
+        if many(found.subjects_emptied, self.inputs.cohort["subject"].n_unique(), 0.01):
             yield f"{found.subjects_emptied:,} subjects have lost all their events. Is a table cut short?"
-        elif _many(found.events_lost, found.events.stored, 0.05):
+        elif many(found.events_lost, found.events.stored, 0.05):
             yield f"{found.events_lost:,} events of the cohort's subjects are gone. Is a table cut short?"
-        if _many(found.events.corrected, found.events.stored, 0.2):
+        if many(found.events.corrected, found.events.stored, 0.2):
             yield f"{found.events.corrected:,} of {found.events.stored:,} events now have another value."
 
     def _labels(self) -> Iterator[str]:
-        if self.inputs.outcome != self.live.manifest.outcome:
+        if not self.inputs.outcome.predicts_as(self.live.manifest.outcome):
             yield "The outcome has other classes than before."
             return
-        then, now, known = pl.col("then"), pl.col("outcome"), self.cohort.drop_nulls("then")
+        then, known = pl.col("then"), self.cohort.drop_nulls("then")
         # Matching may swap controls, which then lose their label to others.
         blank = known["outcome"].null_count() - (
             len(self.arrived) if self.inputs.extract.config.cohort.match else 0
         )
-        if _many(blank, known.height, 0.05):
+        if many(blank, known.height, 0.05):
             yield f"{blank:,} of {known.height:,} labels are blank now."
         # Under follow-up, a label may turn into an event; but not many at once.
-        natural = pl.col("followup").is_not_null() & (then == 0) & (now == 1)
-        changed = (now - then).abs() > 0.05 * then.abs()
-        total, turned, events = known.select(a=changed.sum(), b=natural.sum(), c=(then == 1).sum()).row(0)
-        classes = known.group_by(then).agg(changed=changed.sum(), among=pl.len()).drop("then").rows()
+        total, turned, events = known.select(a=CHANGED.sum(), b=FOLLOWED_UP.sum(), c=(then > 0).sum()).row(0)
+        classes = known.group_by(then).agg(changed=CHANGED.sum(), among=pl.len()).drop("then").rows()
         if (
-            _many(total - turned, known.height, 0.05)
-            or _many(turned, events, 0.5)
-            or any(_many(count, among, 0.2) for count, among in classes)
+            many(total - turned, known.height, 0.05)
+            or many(turned, events, 0.5)
+            or any(many(count, among, 0.2) for count, among in classes)
         ):
             yield f"{total:,} of {known.height:,} labels have changed. Are they flipped?"
         before, after = self._then.followup, intake.followup(self.inputs)
@@ -125,63 +141,30 @@ class Guard:
             yield f"Follow-up is {after / before:.3g} times as long as it was. Have its units changed?"
 
     def _variables(self) -> Iterator[str]:
-        everyone, newest = intake.spreads(self.readings), self._newest()
-        recent = self.readings.filter(pl.col("word").is_null()).join(newest, on="sample")
-        recent = recent.group_by("name", "subject").agg(pl.col("value").median())  # one patient, one voice
-        values = dict(recent.group_by("name").agg(pl.col("value").drop_nulls()).rows())
-        codes = {v.name: None if v.static else v.code or v.name for v in self.live.recipe.profile.variables}
-        named, subjects = set(self.inputs.extract.config.retrain.ignore), newest["subject"].n_unique()
+        everyone, profile = intake.spreads(self.readings), self.live.recipe.profile
+        codes = {v.name: None if v.static else v.code or v.name for v in profile.variables}
+        named = set(self.inputs.extract.config.retrain.ignore)
         for then in self._then.variables:
             if then.name in named:
                 continue
-            rewritten = self.changes.rewritten.get(codes[then.name], 0)
-            fault = _in_all(then, everyone.get((then.name, then.word)), rewritten)
-            if not fault and not then.word:
-                fault = _in_newest(then, then.samples / self._then.samples, values.get(then.name), subjects)
+            now = everyone.get((then.name, then.word))
+            fault = signs.gone(then, now)
+            # New samples alone can move the percentiles of a sparse variable.
+            if not fault and now and 3 * self.changes.rewritten.get(codes[then.name], 0) > then.samples:
+                fault = signs.rescaled(then, now)
             if fault:
                 named.add(then.name)
-                yield f'{"A category of " if then.word else ""}"{then.name[:120]}" {fault}'
+                yield f"Since release {self.live.number}, {signs.title(then)} {fault}"
+        newest, names = self.inputs.everyone.take(self._newest()), codes.keys() - named
+        approved, extract = self._baseline.intake, self.inputs.extract
+        screen = Screen(approved, profile, names, extract, newest, self.readings, newest=True)
+        yield from screen.faults(same_population=True).values()
 
-    def _newest(self) -> pl.DataFrame:
-        """The samples that are new tonight, made up with those of the nights before."""
+    def _newest(self) -> pl.Series:
+        """The samples that are new tonight, made up with those of the nights since the baseline."""
         arrived = pl.col("arrived")
-        later = self.cohort.filter(arrived.is_null() | (arrived > self.live.lineage[0]))
+        later = self.cohort.filter(arrived.is_null() | (arrived > self._baseline.run))
         new = later.filter(arrived.is_null())["subject"].n_unique()
         latest = later.sort("arrived", "sample", descending=True)
         turn = pl.col("subject").is_first_distinct().cum_sum()
-        return latest.filter(turn <= (max(new, NEWEST) if new else 0)).select("sample", "subject")
-
-
-def _many(count: int, among: int, share: float) -> bool:
-    return count >= 5 and count > share * among
-
-
-def _in_all(then: Spread, now: Spread | None, rewritten: int) -> str | None:
-    left = now.samples if now else 0
-    if not now or (then.samples - left >= FEWEST and left < 0.8 * then.samples):
-        return f"is gone, renamed or in another unit: {left:,} samples have it, and {then.samples:,} did."
-    if then.median is not None and now.median is None:
-        return "no longer holds numbers."
-    pairs = ((then.low, now.low), (then.median, now.median), (then.high, now.high))
-    ratios = np.array([new / old for old, new in pairs if old and new is not None])
-    # New samples alone can move the percentiles of a sparse variable that far.
-    if (
-        3 * rewritten > then.samples
-        and len(ratios) > 1
-        and ((ratios > 1.2).all() or (ratios < 1 / 1.2).all())
-    ):
-        return f"is {np.median(ratios):.3g} times what it was. Have its units changed?"
-    return None
-
-
-def _in_newest(then: Spread, coverage: float, values: list[float] | None, subjects: int) -> str | None:
-    if values is None:
-        gone = coverage >= 0.2 and (1 - min(coverage, 0.9)) ** subjects < CHANCE
-        return f"is gone, renamed or in another unit: none of the newest {subjects:,} subjects has it." * gone
-    if len(values) < FEWEST or not then.median or then.low is None or then.high is None:
-        return None
-    beyond = max(sum(value < then.low for value in values), sum(value > then.high for value in values))
-    ratio = float(np.median(values)) / then.median
-    if 2 * beyond >= len(values) and bdtrc(beyond - 1, len(values), 0.05) < CHANCE and not 0.7 < ratio < 1.4:
-        return f"is {ratio:.3g} times what it was in the newest samples. Have its units changed?"
-    return None
+        return latest.filter(turn <= (max(new, NEWEST) if new else 0))["sample"]

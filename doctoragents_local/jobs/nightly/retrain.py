@@ -10,6 +10,7 @@ import polars as pl
 from doctoragents_local.data.store import query
 from doctoragents_local.errors import DalError, HeldBack, InputError
 from doctoragents_local.evaluation.metrics import Array
+from doctoragents_local.evaluation.outcomes.multiclass import Multiclass
 from doctoragents_local.jobs.arrivals import KEY
 from doctoragents_local.jobs.audit import Entry
 from doctoragents_local.jobs.holdout import holdout_looks
@@ -116,7 +117,7 @@ def _refit(work: Work, night: Night, live: Live, release: Release | None, accept
             margin = release.model.margin(runner, arrived)
             night.new_outcomes = _scored(work, arrived.cohort, margin)
             doubts += guard.surprises(arrived.cohort, margin)
-    night.drift = drift(guard.readings, guard.cohort, live.lineage[0])
+    night.drift = drift(guard.readings, guard.cohort, live.lineage[0], _classes(work, guard.cohort))
     doubts = doubts[:MOST_REASONS]
     if doubts and not accept:
         raise Refused(doubts, REMEDY)
@@ -126,6 +127,16 @@ def _refit(work: Work, night: Night, live: Live, release: Release | None, accept
     night.prospective = _prospective(work, live)
     rival = Rival(live.number, live, tuple(doubts), guard.readings, accepted=accept)
     night.refit = publish(searcher, *searcher.main(), rival)
+
+
+def _classes(work: Work, cohort: pl.DataFrame) -> tuple[str, ...]:
+    """What the outcome's numbers stand for, where there are more than two and they are no scale."""
+    outcome = work.inputs.outcome
+    if isinstance(outcome, Multiclass):
+        return outcome.classes
+    if work.config.task.outcome != "regression" and (cohort["outcome"] == 2).any():
+        return ("censored", "event", "competing event")
+    return ()
 
 
 def _refine(work: Work, night: Night, live: Live) -> None:

@@ -14,6 +14,7 @@ from doctoragents_local.data.samples import build_samples
 from doctoragents_local.data.visibility import SAME_DAY_EVENTS, SAME_DAY_NOTES
 from doctoragents_local.errors import DalError, InputError
 from doctoragents_local.jobs import export
+from doctoragents_local.jobs.admission import blank_warnings
 from doctoragents_local.jobs.predict import table_files
 from doctoragents_local.jobs.trajectory.pages import write_patient
 from doctoragents_local.jobs.trajectory.roles import notes_config
@@ -66,7 +67,9 @@ def predict(folder: Path, options: Options) -> Predictions:
     cohort = samples.cohort.sort("row")
     if unknown := shown - set(cohort["subject"]):
         raise InputError(f'There can be no page for "{min(unknown)}", who is not in the cohort.')
-    with open_session(folder, config, options, cohort["subject"], release=manifest) as session:
+    notes = cohort["note"]
+    cohort = cohort.filter(notes.is_null())
+    with open_session(folder, config, options, samples.cohort["subject"], release=manifest) as session:
         if shown & set(session.calls.unsaved):
             raise InputError("A subject who was forgotten can have no page: it would be stored in the study.")
         arm, calibrator = Arm(), Calibrator()
@@ -78,19 +81,22 @@ def predict(folder: Path, options: Options) -> Predictions:
                     "This release's adapters learned from a subject who was forgotten. "
                     "Run  dal trajectory learn"
                 )
-        session.warnings += _warnings(manifest, samples.tallies)
+        session.warnings += [*blank_warnings(notes.is_not_null()), *_warnings(manifest, samples.tallies)]
         runs = session.runs("Reading", records, cohort, arm)
         failed, risks = sum(bool(run.failure) for run in runs), calibrator.risks(runs)
-        if failed == len(runs):
+        if runs and failed == len(runs):
             raise DalError(
                 f"{session.warnings[-1]}\nUse a more capable model, or another  seed  in [trajectory]."
             )
-        table = samples.given.with_columns(
+        read = cohort.select(
+            "row",
             prediction=pl.Series(risks, dtype=pl.Float64),
             score=pl.Series([run.score for run in runs], dtype=pl.Int8),
             rationale=pl.Series([run.rationale for run in runs], dtype=pl.String),
             failure=pl.Series([run.failure for run in runs], dtype=pl.String),
         )
+        every_row = samples.cohort.select("row").join(read, on="row", how="left").sort("row").drop("row")
+        table = samples.given.hstack(every_row).with_columns(notes)
         if output:
             export.write_table(table, Path(output))
         rows = [at for at, subject in enumerate(cohort["subject"]) if subject in shown]

@@ -1,5 +1,6 @@
 """The `dal` command: parse, call a job, print."""
 
+import errno
 import os
 import tempfile
 from pathlib import Path
@@ -42,7 +43,10 @@ class _Dal(click.Group):
         except BrokenPipeError:
             raise
         except (DalError, OSError) as error:
-            failure = click.ClickException(str(error))
+            message = str(error)
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                message += "\nFree some disk space, and run the command again."
+            failure = click.ClickException(message)
             failure.exit_code = error.exit_code if isinstance(error, DalError) else 1  # type: ignore[misc]
             raise failure from None
 

@@ -119,14 +119,14 @@ def test_nothing_that_only_forgotten_subjects_had_is_in_the_next_release(tmp_pat
     theirs = [f"P{at:04d}" for at in range(9)]
     with (study / "events.csv").open("a") as events:
         for who in theirs:
-            events.write(f"{who},1,son Zebedee,\n{who},1,Quillfeather,{who[1:]}.5\n{who},2,v0,93.217\n")
+            events.write(f"{who},1,son Zebedee,\n{who},1,Quillfeather,{who[1:]}.5\n{who},2,v0,93.21734567\n")
         events.writelines(f"P{at:04d},1,smoker,{'Snuff' if at < 9 else 'no'}\n" for at in range(700))
     hers = pl.col("subject_id").is_in(theirs)
     edit_table(
         study / "cohort.csv",
         lambda t: t.with_columns(sex=pl.when(hers).then(pl.lit("Xanadu")).otherwise("sex")),
     )
-    marks = [b"Zebedee", b"Quillfeather", b"93.217", b"Snuff", b"Xanadu"]
+    marks = [b"Zebedee", b"Quillfeather", b"93.21734567", b"Snuff", b"Xanadu"]
     feature = {"kind": "summary", "variable": "Quillfeather", "statistic": "last"}
     llm = Scripted(features=[spec("rare", feature)])
     (start := tmp_path / "start").mkdir()

@@ -123,7 +123,7 @@ class Rows(Query):
 class Index(Section):
     pick: Literal["first", "each"] = "first"
     offset: Duration | None = None
-    until: Column | None = None
+    until: Column | Literal[False] | None = None
 
 
 class OutcomeEvent(Rows):
@@ -172,7 +172,7 @@ class Cohort(Rows):
 
     @property
     def until(self) -> str | None:
-        return self.index.until if self.index else None
+        return (self.index.until or None) if self.index else None
 
     @model_validator(mode="before")
     @classmethod

@@ -104,7 +104,10 @@ def pipeline_hash(pipeline: Pipeline) -> str:
 
 def _keys(config: Config) -> dict[str, Any]:
     tables = config.model_dump(include=_MEANING)
-    if tables["cohort"].get("followup_from") == "time":  # it only confirms the default
+    # These answers only confirm the default.
+    if config.cohort.followup_from == "time":
         del tables["cohort"]["followup_from"]
+    if config.cohort.index:
+        tables["cohort"]["index"]["until"] = config.cohort.until
     tables |= {f"events #{at}": table for at, table in enumerate(tables.pop("events"), 1)}
     return {f"{name} {key}": table[key] for name, table in tables.items() for key in table.keys() - _FREE}

@@ -13,6 +13,7 @@ from doctoragents_local.evaluation.acceptance import compare
 from doctoragents_local.evaluation.ensemble import Ensemble
 from doctoragents_local.evaluation.outcomes.binary import Binary, expit
 from doctoragents_local.evaluation.outcomes.regression import Regression
+from doctoragents_local.evaluation.outcomes.survival import Survival
 from doctoragents_local.evaluation.shap import add_background, contributions
 from doctoragents_local.evaluation.splits import deal
 from doctoragents_local.pipeline.learners import Boosting, Forest, Linear, Sparse, render_learner
@@ -111,3 +112,23 @@ def test_sampled_values_find_the_features_that_matter(table):
     features, y = table
     size = np.abs(explained(BINARY, BINARY.fit(GaussianNB(), features, y), features)[1]).mean(axis=(0, 2))
     assert min(size[0], size[2]) > 3 * max(size[1], size[3])
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        Linear(learner="linear", columns="all"),
+        Boosting(learner="boosting", columns="all", trees=80, leaves=4, column_share=1),
+    ],
+)
+def test_what_drives_the_competing_event_lowers_the_risk_and_the_values_add_up(learner):
+    rng, outcome = np.random.default_rng(0), Survival(metric="auroc", horizon=1, competing=("2",))
+    features = pd.DataFrame(rng.normal(size=(1500, 2)), columns=["a__own", "a__other"])
+    times = rng.exponential(np.exp(-features.to_numpy()))
+    fitted = outcome.fit(
+        built(learner, "classifier"), features, np.c_[times.argmin(axis=1) + 1, times.min(axis=1)]
+    )
+    base, values = explained(outcome, fitted, features)
+    own, other = (np.corrcoef(features.iloc[:, at], values[:, at, 0])[0, 1] for at in range(2))
+    assert own > 0.9 and other < -0.8
+    assert np.abs(base + values.sum(axis=1) - outcome.margin(fitted, features)).mean() < 0.05

@@ -8,11 +8,12 @@ from sklearn.linear_model import LogisticRegression
 
 from doctoragents_local.evaluation import metrics
 from doctoragents_local.evaluation.estimate import intervals, value_of
-from doctoragents_local.evaluation.outcomes.binary import Binary, expit
+from doctoragents_local.evaluation.outcomes.binary import Binary, expit, logit
 from doctoragents_local.evaluation.outcomes.multiclass import Multiclass
 from doctoragents_local.evaluation.outcomes.regression import Regression
 from doctoragents_local.evaluation.outcomes.survival import Survival
 from doctoragents_local.evaluation.splits import deal
+from doctoragents_local.release.manifest import Performance
 
 seeds = st.integers(0, 10**6)
 
@@ -122,3 +123,52 @@ def test_on_random_labels_the_outer_fold_interval_covers_chance_as_often_as_it_s
         interval = intervals({"auroc": metric["auroc"]}, subjects, crossed=True)["auroc"]
         covered.append(interval.low < 0.5 < interval.high)
     assert 0.92 <= np.mean(covered) < 0.995
+
+
+def aalen_johansen(event, time, horizon):
+    """As the product of transition matrices between event-free, the event and the competing event."""
+    states = np.eye(3)
+    for at in np.unique(time[time <= horizon]):
+        moves = [((time == at) & (event == cause)).sum() / (time >= at).sum() for cause in (1, 2)]
+        states = states @ np.array([[1 - sum(moves), *moves], [0, 1, 0], [0, 0, 1]])
+    return states[0, 1]
+
+
+@given(seeds)
+def test_with_competing_events_the_weights_give_aalen_johansen(seed):
+    rng = np.random.default_rng(seed)
+    event, time, score = rng.integers(3, size=80), rng.integers(1, 15, size=80), rng.normal(size=(80, 1))
+    outcome, target = Survival(metric="auroc", horizon=8, competing=("2",)), np.c_[event, time] * 1.0
+    [pair], expected = outcome.pairs(target, score), aalen_johansen(event, time, 8)
+    assert np.average(pair.y, weights=pair.weight) == pytest.approx(expected)
+    assert outcome.incidence(target) == pytest.approx(expected)
+    # Wolbers's pairs: an event against whoever outlasted it, or was ruled out by a competing event.
+    agreeing = [
+        score[i, 0] > score[j, 0]
+        for i in np.flatnonzero(event == 1)
+        for j in range(80)
+        if event[j] == 2 or time[j] > time[i] or (time[j] == time[i] and event[j] == 0)
+    ]
+    assert value_of(outcome.metrics(target, score)["concordance"], 80) == pytest.approx(np.mean(agreeing))
+
+
+@pytest.mark.parametrize("leaving", [-1, 1])
+def test_the_true_risk_is_shown_as_calibrated_where_leaving_depends_on_it(leaving):
+    rng, outcome = np.random.default_rng(0), Survival(metric="auroc", horizon=1)
+    marker = rng.normal(size=20_000)
+    event, lost = rng.exponential(3 * np.exp(-marker)), rng.exponential(1.5 * np.exp(-leaving * marker))
+    target, margin = np.c_[event <= lost, np.minimum(event, lost)], logit(1 - np.exp(-np.exp(marker) / 3))
+    plain, informed = (
+        value_of(outcome.metrics(each, margin[:, None])["observed_to_expected"], len(marker))
+        for each in (target, outcome.informed(target, margin[:, None]))
+    )
+    assert informed == pytest.approx(1, abs=0.03) != plain
+
+
+def test_no_resample_of_a_case_control_study_changes_its_prevalence():
+    cohort = pl.DataFrame({"label": ["1"] * 30 + ["0"] * 90, "subject": range(120), "group": range(120)})
+    outcome = Binary(metric="auprc", prevalence=0.01)
+    for method in ("holdout", "outer_folds"):
+        found = Performance.of(outcome, cohort, logit(np.full((120, 1), 0.01)), method).metrics
+        assert list(dict(found["auprc"]).values()) == pytest.approx([0.01] * 3)
+        assert list(dict(found["brier"]).values()) == pytest.approx([0.0099] * 3)

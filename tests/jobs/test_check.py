@@ -219,7 +219,11 @@ def test_loss_to_follow_up(study):
     assert not warning()
     edit_table(study / "cohort.csv", lambda rows: rows.with_columns(prediction_time=48))
     with_outcome(study, "", 'followup = "followup"')
-    assert "Kaplan-Meier gives" in warning()
+    with pytest.raises(InputError, match="horizon"):
+        warning()
+    with_outcome(study, 'horizon = "100h"', "")
+    assert not warning()
+    assert Study.open(study).check().counts.labelled == 400
 
 
 @pytest.mark.parametrize(
@@ -230,12 +234,7 @@ def test_loss_to_follow_up(study):
         ("icu_mortality", 'outcome = "regression"', 'label = "stay_days"', ""),
         ("sepsis", "", "", ""),
         ("pbc", "", "", "47 of 278 labels are blank"),
-        (
-            "nafld",
-            "",
-            'followup = "followup"',
-            "6.8% of labelled samples have the outcome, but Kaplan-Meier gives 5.1%",
-        ),
+        ("nafld", 'horizon = "5y"', 'followup = "followup"', ""),
         ("pbc", 'outcome = "survival"\nhorizon = "5y"', SURVIVAL[1], ""),
         ("nafld", 'outcome = "survival"\nhorizon = "5y"', SURVIVAL[1], ""),
     ],

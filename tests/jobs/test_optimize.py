@@ -267,6 +267,7 @@ def test_however_subjects_are_grouped_later_none_changes_side(monkeypatch, match
     rng = np.random.default_rng(0)
     cohort = pl.DataFrame({"label": (np.arange(3100) % 2).astype(str)}).with_row_index("sample")
     cohort = cohort.with_columns(subject=pl.col("sample").cast(str), group=(pl.col("sample") // 2).cast(str))
+    cohort = cohort.with_columns(person="subject")
     known = pl.DataFrame(schema={"subject": pl.String, "locked": pl.Boolean})
     monkeypatch.setattr(holdout, "_known", lambda *_: known)
     known = holdout.split_subjects(None, Holdout(), Binary(metric="auroc"), cohort[:3000]).decided

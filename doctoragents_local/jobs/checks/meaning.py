@@ -32,6 +32,8 @@ def _questions(extract: Extract) -> Iterator[str]:
         yield from _death_as_censoring(config, rows)
         yield from _followup_from_entry(extract, rows)
         yield from _unequal_followup(config, rows)
+    elif given and _readable(config, rows):
+        yield from _gone_within_offset(extract, rows)
 
 
 def _readable(config: Config, rows: pl.DataFrame) -> bool:
@@ -83,6 +85,34 @@ def _death_as_censoring(config: Config, rows: pl.DataFrame) -> Iterator[str]:
             yield question(f'Does the label "{label}" rule the event out?', readings)
 
 
+def _recorded(extract: Extract) -> pl.DataFrame:
+    """Each subject's first event as their `entry`, and their `latest`, whether or not a sample sees it."""
+    time = pl.col("time")
+    times = pl.concat(table.rows.lazy().select("subject", time) for table in extract.events)
+    spans = times.filter(time.is_finite()).group_by("subject").agg(entry=time.min(), latest=time.max())
+    return spans.collect(engine="streaming")
+
+
+def _gone_within_offset(extract: Extract, rows: pl.DataFrame) -> Iterator[str]:
+    """Those who had the outcome, or left, before the prediction time have no events after it."""
+    config, index = extract.config, extract.config.cohort.index
+    if not (index and index.offset and index.until is None and extract.events) or config.task.prevalence:
+        return
+    rows = rows.drop_nulls("label").join(_recorded(extract), on="subject", how="left")
+    stayed = rows.filter(pl.col("latest") > pl.col("time"))
+    if 2 * stayed.height < rows.height:  # the tables stop at the prediction time
+        return
+    readings = {
+        "until = false  in [cohort.index]: everyone was": _share(config, rows, rows["event"]),
+        'until = "COLUMN"  there: only those before their outcome or discharge': _share(
+            config, stayed, stayed["event"]
+        ),
+    }
+    if differ(*readings.values()) and rows.height - stayed.height >= FEWEST:
+        gone = f"{rows.height - stayed.height:,} of {rows.height:,} samples have no event after it."
+        yield question(f"Who was still at risk at the prediction time? {gone}", readings)
+
+
 def _followup_from_entry(extract: Extract, rows: pl.DataFrame) -> Iterator[str]:
     """Where a landmark was set by shifting `time`, events stop as if follow-up counted from the first."""
     config, task = extract.config, extract.config.task
@@ -94,10 +124,7 @@ def _followup_from_entry(extract: Extract, rows: pl.DataFrame) -> Iterator[str]:
         return
     if config.cohort.index and config.cohort.index.offset:
         return
-    times = pl.concat(table.rows.lazy().select("subject", "time") for table in extract.events)
-    times = times.filter(pl.col("time").is_finite())
-    spans = times.group_by("subject").agg(entry=pl.col("time").min(), latest=pl.col("time").max())
-    rows = rows.drop_nulls(("label", "followup")).join(spans.collect(engine="streaming"), on="subject")
+    rows = rows.drop_nulls(("label", "followup")).join(_recorded(extract), on="subject")
     entry = pl.lit(0.0) if task.time_unit else pl.col("entry")
     elapsed, end = pl.col("time") - entry, entry + pl.col("followup") * task.ticks
     # Only events after the prediction time tell: many extracts hold none.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from doctoragents_local.cli.common import json_option, open_study, show, wants_json, warn
-from doctoragents_local.cli.searching import compared, published, refining_options
+from doctoragents_local.cli.searching import at_chance, compared, published, refining_options
 from doctoragents_local.errors import HeldBack
 
 if TYPE_CHECKING:
@@ -38,7 +38,8 @@ def retrain(**options: Any) -> None:
 
 
 def _told(night: Night) -> list[str]:
-    lines = [] if night.refit else [f"The data is unchanged, and release {night.live} is live."]
+    lines = [line for each in (night.refit, night.refined) if each for line in at_chance(each)]
+    lines += [] if night.refit else [f"The data is unchanged, and release {night.live} is live."]
     if night.changes:
         for name, rows in (("Cohort", night.changes.cohort), ("Events", night.changes.events)):
             lines.append(

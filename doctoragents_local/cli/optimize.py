@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from doctoragents_local.cli.common import json_option, open_study, show
-from doctoragents_local.cli.searching import published, resumable, search_options
+from doctoragents_local.cli.searching import at_chance, published, resumable, search_options
 
 
 @click.command()
@@ -15,7 +15,7 @@ def optimize(**options: Any) -> None:
     """Search for a model, validate it and release it."""
     with resumable() as progress:
         result = open_study().optimize(**options, progress=progress)
-    show(result.model_dump(mode="json"), "\n".join(published(result)))
+    show(result.model_dump(mode="json"), "\n".join([*at_chance(result), *published(result)]))
 
 
 @click.command()
@@ -35,4 +35,7 @@ def demo(base: Path, folder: Path, steps: int) -> None:
     with display() as progress:
         result = demo(folder, steps=steps, progress=progress)
     next_steps = f"Next:  dal -C {folder} history   or   dal -C {folder} predict -o predictions.csv"
-    show(result.model_dump(mode="json") | {"synthetic": True}, "\n".join([*published(result), next_steps]))
+    show(
+        result.model_dump(mode="json") | {"synthetic": True},
+        "\n".join([*at_chance(result), *published(result), next_steps]),
+    )

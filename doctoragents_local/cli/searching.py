@@ -117,7 +117,6 @@ def published(result: Published, *, searched: bool = True) -> list[str]:
     lost = f"{search.llm_calls_lost} of its {search.llm_calls} replies were cut off, empty or invalid."
     approve = f"To approve it, run  dal releases use {result.release}"
     return [
-        *at_chance(result),
         f"Release {result.release} is {'live' if result.live else 'staged'}: {result.path}",
         *described(result),
         *([f"The holdout has had {result.holdout_looks} looks."] if result.holdout_looks > 1 else []),

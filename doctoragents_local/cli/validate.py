@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from doctoragents_local.cli.common import as_warnings, json_option, open_study, show
-from doctoragents_local.cli.searching import described, resumable, search_options
+from doctoragents_local.cli.searching import at_chance, described, resumable, search_options
 
 
 @click.command()
@@ -17,7 +17,7 @@ def validate(**options: Any) -> None:
     """Repeat the whole search in outer folds. It releases nothing."""
     with resumable() as progress:
         result = open_study().validate(**options, progress=progress)
-    lines = described(result)
+    lines = [*at_chance(result), *described(result)]
     if result.mean is not None:
         lines.append(f"Over the {len(result.folds)} folds: {result.mean:.3f} ± {result.sd:.3f} (mean ± SD)")
     lines.append(f"LLM: {result.search.model or 'none'}")
@@ -43,5 +43,12 @@ def evaluate(**options: Any) -> None:
     result = open_study().evaluate(**options)
     show(
         result.model_dump(mode="json"),
-        "\n".join([f"Release {result.release}", *described(result), *as_warnings(result.warnings)]),
+        "\n".join(
+            [
+                *at_chance(result),
+                f"Release {result.release}",
+                *described(result),
+                *as_warnings(result.warnings),
+            ]
+        ),
     )

@@ -3,7 +3,7 @@
 import glob
 import operator
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from doctoragents_local.data.config import Task
 from doctoragents_local.data.durations import SECONDS, unit_in
 from doctoragents_local.data.keys import Rows
 from doctoragents_local.data.sources import WORKBOOKS
-from doctoragents_local.data.times import SEPARATORS, TIMED, Clock, Times, read_dates
+from doctoragents_local.data.times import SEPARATORS, TIMED, Clock, Orders, Times, read_dates
 
 UNSELECTED = "not selected by where"
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
@@ -99,10 +99,9 @@ class Reader:
         if self.task.time_unit:
             at = self.spans(name, "Correct it or, if times are dates, remove  time_unit  from dal.toml.")
             return Times(at, pl.repeat(TIMED, len(at), dtype=pl.UInt8, eager=True))
-        keys = {mark: f"{self._role}/{name}/{mark}" for mark in SEPARATORS}
-        orders = {mark: self._settled[key] for mark, key in keys.items() if key in self._settled}
+        orders = date_orders(self._settled, name, self._role)
         times = read_dates(self.raw[name], self.source.date_format, self.task.timezone, orders, late=late)
-        self._settled |= {keys[mark]: order for mark, order in orders.items()}
+        self._settled |= {f"{self._role}/{name}/{mark}": order for mark, order in orders.items()}
         self.clocks |= times.clocks
         return times
 
@@ -133,6 +132,11 @@ class Reader:
         """Rows with nothing in any column that is read."""
         possible = subjects.has_nulls() or self.source.fill_subject
         return cells.empty_rows(self.raw) if possible else subjects.is_null()
+
+
+def date_orders(settled: Mapping[str, str], column: str, role: str = "") -> Orders:
+    """The order of day and month that was settled for a column, by separator."""
+    return {mark: settled[key] for mark in SEPARATORS if (key := f"{role}/{column}/{mark}") in settled}
 
 
 def _comparison(pattern: str) -> re.Match[str] | None:

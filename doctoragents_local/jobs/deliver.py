@@ -28,7 +28,8 @@ def deliver(
         predictions = predict(use, accept=accept, explain=None)
     if format == "meds":
         labels = meds.true_labels(use.release.model.recipe.outcome, use.config, use.root, use.frames)
-        table, warnings = meds.meds_predictions(predictions.table, use.config, labels), predictions.warnings
+        table = meds.meds_predictions(predictions.table, use.config, labels, use.release.manifest.settled)
+        warnings = predictions.warnings
         if blank := predictions.table.height - table.height:
             warnings = [*warnings, f"The MEDS schema allows no blank, so {blank:,} rows were left out."]
         predictions = replace(predictions, table=table, warnings=warnings)

@@ -4,8 +4,10 @@ from typing import Literal
 
 import polars as pl
 
+from doctoragents_local.data.samples import has_outcome
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import InputError
+from doctoragents_local.evaluation.outcomes import scoring_outcome
 from doctoragents_local.jobs.admission import inspect
 from doctoragents_local.jobs.holdout import MIN_LOCKED
 from doctoragents_local.jobs.predict import Use
@@ -24,7 +26,10 @@ def evaluate(
     shared_ids: Literal["leave-out", "other-patients"] | None,
     sampling: Literal["consecutive", "case-control"] | None,
 ) -> Evaluated:
-    outcome, prevalence = use.release.model.recipe.outcome, use.config.task.prevalence
+    outcome, prevalence = (
+        scoring_outcome(use.config, use.release.model.recipe.outcome),
+        use.config.task.prevalence,
+    )
     if prevalence and not sampling:
         raise InputError(
             "This release was trained on a case-control sample. Say how the new patients were chosen:\n"
@@ -35,7 +40,7 @@ def evaluate(
     if prevalence and sampling == "consecutive":
         outcome = outcome.model_copy(update={"prevalence": None})
     extract, samples = use.read(labelled=True)
-    cohort = samples.cohort.filter(pl.col("label").is_not_null())
+    cohort = samples.cohort.filter(has_outcome(use.config))
     warnings = [f"The figures assume a prevalence of {prevalence}."] if sampling == "case-control" else []
     if unlabelled := samples.cohort.height - cohort.height:
         warnings.append(f"{unlabelled:,} samples have no usable label, and were left out.")

@@ -1,6 +1,6 @@
 """Predictions in the schema that the meds-evaluation package scores."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import polars as pl
@@ -8,6 +8,7 @@ import polars as pl
 from doctoragents_local.data.cells import identifiers
 from doctoragents_local.data.config import Config
 from doctoragents_local.data.extract import read_extract
+from doctoragents_local.data.tables import date_orders
 from doctoragents_local.data.times import moment, read_dates
 from doctoragents_local.errors import InputError
 from doctoragents_local.evaluation.outcomes import Outcome
@@ -24,7 +25,12 @@ def check_meds(config: Config, output: str | Path | None) -> None:
         raise InputError(f"{output}: MEDS is Parquet. Name a file that ends in .parquet.")
 
 
-def meds_predictions(table: pl.DataFrame, config: Config, labels: pl.Series | None = None) -> pl.DataFrame:
+def meds_predictions(
+    table: pl.DataFrame,
+    config: Config,
+    labels: pl.Series | None = None,
+    settled: Sequence[Mapping[str, str]] = (),
+) -> pl.DataFrame:
     """`table` is what `Study.predict` gives. Its blank rows are left out."""
     subjects = identifiers(table.to_series(0), subjects=True)
     numbers = subjects.cast(pl.Int64, strict=False)
@@ -33,7 +39,8 @@ def meds_predictions(table: pl.DataFrame, config: Config, labels: pl.Series | No
             f'MEDS needs subjects that are whole numbers, and "{subjects.name}" has others. '
             "Leave out --format."
         )
-    times = read_dates(table.to_series(1), config.cohort.date_format, None, late=False).at
+    orders = date_orders(settled[0], config.cohort.time) if settled else {}
+    times = read_dates(table.to_series(1), config.cohort.date_format, None, orders, late=False).at
     return table.select(
         subject_id=numbers,
         prediction_time=moment(pl.lit(times)),

@@ -40,7 +40,10 @@ class Use:
 
     def read(self, *, labelled: bool) -> tuple[Extract, Samples]:
         named = bool(self.config.trajectory.extracted)
-        extract = read_extract(self.config, self.root, labelled=labelled, frames=self.frames, named=named)
+        settled = self.release.manifest.settled
+        extract = read_extract(
+            self.config, self.root, labelled=labelled, frames=self.frames, named=named, settled=settled
+        )
         return extract, with_extracted(self.folder, extract, build_samples(extract, elsewhere=True))
 
     def files(self) -> list[Path]:

@@ -189,6 +189,8 @@ class Searcher:
 
     def _kept(self, live: Live, name: str, state: State, samples: Samples, rest: Samples) -> Recipe | None:
         """A refit keeps the ensemble's weights, until the cohort has grown enough to fit them better."""
+        if self.outcome != live.recipe.outcome:  # its calibration did not allow for those who were lost
+            return None
         if name == "main":
             if samples.cohort.height >= GROWTH * live.manifest.origin.weighed:
                 return None

@@ -127,7 +127,7 @@ def test_a_users_own_code_joins_the_starting_pipeline(study, tmp_path):
 
 
 def test_the_time_limit_ends_the_search_with_a_release(study):
-    assert Study.open(study).optimize(llm=Scripted(), steps=50, time_limit=0.1).search.steps == 0
+    assert Study.open(study).optimize(llm=Scripted(), steps=50, time_limit=1e-9).search.steps == 0
 
 
 def test_a_resumed_run_ends_as_an_unbroken_one_does(study, tmp_path):
@@ -236,7 +236,7 @@ def test_a_search_that_the_time_limit_ended_stays_ended_on_a_resume(study):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        Study.open(study).optimize(llm=Scripted(), steps=3, time_limit=0.1, progress=interrupt)
+        Study.open(study).optimize(llm=Scripted(), steps=3, time_limit=1e-9, progress=interrupt)
     assert Study.open(study).optimize(llm=Scripted(), resume=True, time_limit=999).search.steps == 0
 
 

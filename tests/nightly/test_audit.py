@@ -116,11 +116,11 @@ def test_a_forgotten_subject_is_in_no_byte_of_the_study_and_never_comes_back(reg
 
 def test_nothing_that_only_forgotten_subjects_had_is_in_the_next_release(tmp_path):
     study = write_study(tmp_path, subjects=700)
-    theirs = [f"P{at:04d}" for at in range(9)]
+    theirs = [f"P{at:04d}" for at in range(12)]
     with (study / "events.csv").open("a") as events:
         for who in theirs:
             events.write(f"{who},1,son Zebedee,\n{who},1,Quillfeather,{who[1:]}.5\n{who},2,v0,93.21734567\n")
-        events.writelines(f"P{at:04d},1,smoker,{'Snuff' if at < 9 else 'no'}\n" for at in range(700))
+        events.writelines(f"P{at:04d},1,smoker,{'Snuff' if at < 12 else 'no'}\n" for at in range(700))
     hers = pl.col("subject_id").is_in(theirs)
     edit_table(
         study / "cohort.csv",
@@ -144,13 +144,20 @@ def test_nothing_that_only_forgotten_subjects_had_is_in_the_next_release(tmp_pat
         for who in theirs:
             opened.forget(who)
         refit = opened.retrain().refit
-        assert not found(refit.path)
+        assert refit.live and not found(refit.path)
         assert not opened.use(refit.release)
         assert opened.predictions().table.height == 700
         edit_table(study / "cohort.csv", lambda table: table.head(699))
         later = opened.retrain().refit
     assert later.live
     assert (later.path / "profile.json").read_bytes() == (refit.path / "profile.json").read_bytes()
+
+
+def test_a_subject_who_left_the_files_earlier_is_still_unlearned(registry):
+    registry.export(599)
+    assert registry.retrain().live == 2
+    assert Study.open(registry.folder).forget("P0599").releases == [1, 2]
+    assert [registry.retrain().status for _ in range(2)] == ["live", "unchanged"]
 
 
 @pytest.mark.parametrize("lost", ["dal.duckdb", "forgotten.json", "each in turn", "an older database"])

@@ -35,7 +35,7 @@ def test_new_corrected_and_removed_rows_are_taken_in_and_the_refit_goes_live(reg
     )
     night = dal_json(registry.folder, "retrain")
     assert night == status(registry.folder)
-    assert (night["status"], night["live"], night["holdout_looks"]) == ("live", 2, 2)
+    assert (night["status"], night["live"], night["holdout_looks"]) == ("live", 2, 1)
     assert night["changes"]["cohort"] == {"stored": 600, "new": 60, "corrected": 0, "removed": 1}
     assert night["changes"]["events"] == {"stored": 14400, "new": 1440, "corrected": 7, "removed": 24}
     assert night["drift"] == {"samples": 60, "shifts": []}

@@ -47,7 +47,7 @@ def test_it_opens(archive, tmp_path):
         assert kept(tmp_path / "releases/live").accuracy.pooled
         edit_table(tmp_path / "cohort.csv", lambda cohort: cohort[:-1])
         refit = study.retrain().refit
-        assert (refit.live, refit.holdout_looks) == (True, 2)
+        assert (refit.live, refit.holdout_looks) == (True, 1)
         assert study.releases()[-1].origin.samples == 398  # one left, and one stays forgotten
         assert "def joint" in (refit.path / "features.py").read_text()
 

@@ -99,7 +99,11 @@ class Creep:
         named = set(self.inputs.extract.config.retrain.ignore)
         kept = len(self._kept) / self.baseline.intake.samples
         for then in self.baseline.intake.variables:
-            if then.name in named or then.name not in variables:
+            if (
+                then.name in named
+                or then.name not in variables
+                or then.samples <= self.baseline.intake.samples - len(self._kept)
+            ):
                 continue
             now = spreads.get((then.name, then.word))
             fault = signs.gone(then, now, kept)

@@ -144,8 +144,9 @@ class Guard:
         everyone, profile = intake.spreads(self.readings), self.live.recipe.profile
         codes = {v.name: None if v.static else v.code or v.name for v in profile.variables}
         named = set(self.inputs.extract.config.retrain.ignore)
+        erased = self._then.samples - self._trained.height  # the samples of subjects who were forgotten
         for then in self._then.variables:
-            if then.name in named:
+            if then.name in named or then.samples <= erased:
                 continue
             now = everyone.get((then.name, then.word))
             fault = signs.gone(then, now)

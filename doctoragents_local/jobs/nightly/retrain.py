@@ -21,6 +21,7 @@ from doctoragents_local.jobs.nightly.status import Night
 from doctoragents_local.jobs.opening import Work
 from doctoragents_local.jobs.publish import Refused, Rival, publish
 from doctoragents_local.jobs.runs import digest, files_digest
+from doctoragents_local.jobs.unlearning import predates_erasure
 from doctoragents_local.llm.protocol import LLMError
 from doctoragents_local.release.contents import Release, Unusable
 from doctoragents_local.release.manifest import Performance
@@ -84,7 +85,7 @@ def _work(work: Work, night: Night, accept: bool) -> Literal["unchanged", "live"
     # The latest run's data too, so that a rollback stands.
     own = [each for each in live.family if each.run in (live.family[0].run, live.manifest.origin.run)]
     taken = {name for each in own for name in (each.digest, each.files)}
-    if not (sound and _known(work, taken)):
+    if predates_erasure(live) or not (sound and _known(work, taken)):
         _refit(work, night, live, release, accept)
     if work.settings.steps and (night.refit is None or night.refit.live):
         _refine(work, night, Live.of(work.folder))
@@ -125,7 +126,7 @@ def _refit(work: Work, night: Night, live: Live, release: Release | None, accept
     if margin is not None:
         searcher.run.save_margins("arrived", arrived.cohort, margin)
     night.prospective = _prospective(work, live)
-    rival = Rival(live.number, live, tuple(doubts), guard.readings, accepted=accept)
+    rival = Rival(live.number, searcher.live, tuple(doubts), guard.readings, accepted=accept)
     night.refit = publish(searcher, *searcher.main(), rival)
 
 

@@ -24,6 +24,8 @@ from doctoragents_local.trajectory.reader import Arm
 from doctoragents_local.trajectory.record import Records
 from doctoragents_local.trajectory.releases import Manifest, Release, Shelf
 
+UNCALIBRATED = "no trajectory release has calibrated the score"
+
 
 class Predicted(Result):
     release: int | None
@@ -84,6 +86,8 @@ def predict(folder: Path, options: Options) -> Predictions:
         session.warnings += [*blank_warnings(notes.is_not_null()), *_warnings(manifest, samples.tallies)]
         runs = session.runs("Reading", records, cohort, arm)
         failed, risks = sum(bool(run.failure) for run in runs), calibrator.risks(runs)
+        if not release:  # a score is no risk until outcomes have calibrated it
+            risks, notes = [None] * len(runs), notes.fill_null(UNCALIBRATED)
         if runs and failed == len(runs):
             raise DalError(
                 f"{session.warnings[-1]}\nUse a more capable model, or another  seed  in [trajectory]."
@@ -92,6 +96,7 @@ def predict(folder: Path, options: Options) -> Predictions:
             "row",
             prediction=pl.Series(risks, dtype=pl.Float64),
             score=pl.Series([run.score for run in runs], dtype=pl.Int8),
+            mean_score=pl.Series([run.expected for run in runs], dtype=pl.Float64),
             rationale=pl.Series([run.rationale for run in runs], dtype=pl.String),
             failure=pl.Series([run.failure for run in runs], dtype=pl.String),
         )
@@ -120,7 +125,7 @@ def predict(folder: Path, options: Options) -> Predictions:
 def _warnings(manifest: Manifest | None, tallies: Mapping[str, int]) -> Iterator[str]:
     if manifest is None:
         yield (
-            "Without a trajectory release,  prediction  ranks patients but is not a calibrated risk. "
+            "Without a trajectory release there is no calibrated risk, and  mean_score  only ranks patients. "
             "With labels, run  dal trajectory learn"
         )
     elif manifest.version != version("doctoragents-local"):

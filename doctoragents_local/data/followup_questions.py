@@ -74,22 +74,20 @@ def _recorded_unseen(timelines: Timelines, as_read: float) -> str | None:
     if cases.is_empty():
         return None
     if timelines.config.cohort.end:
+        latest = seen = pl.coalesce("end", stop)
         if (blank := others["end"].null_count()) > NO_END * subjects.height:
             return (
                 f"[cohort.end] has no time for {blank:,} of {others.height:,} subjects without the outcome."
             )
-        seen = pl.coalesce("end", stop)
     else:
-        silence = cases.select(stop - pl.coalesce("latest", start)).to_series()
-        late = int((silence > (timelines.usual_gap or 0)).sum())
-        if late >= 3 and late > AFTER_SILENCE * cases.height:
-            return (
-                f"{late:,} of {cases.height:,} outcomes were recorded long after the subject was last seen."
-            )
-        never = others["latest"].null_count()
-        if never > NEVER_SEEN * subjects.height:
-            return f"{never:,} of {subjects.height:,} subjects are never seen after their prediction time."
-        seen = pl.when("visited").then(stop).otherwise(pl.coalesce("latest", start))
+        latest = pl.coalesce("latest", start)
+        seen = pl.when("visited").then(stop).otherwise(latest)
+    late = cases.filter(stop - latest > (timelines.usual_gap or 0)).height
+    if late >= 3 and late > AFTER_SILENCE * cases.height:
+        return f"{late:,} of {cases.height:,} outcomes were recorded long after the subject was last seen."
+    never = others["latest"].null_count()
+    if never > NEVER_SEEN * subjects.height and not timelines.config.cohort.end:
+        return f"{never:,} of {subjects.height:,} subjects are never seen after their prediction time."
     unseen = cases.select((stop - seen).clip(0)).to_series()
     if differ(as_read, timelines.risk(longer=float(unseen.to_numpy().mean()))):
         return f"{(unseen > 0).sum():,} of {cases.height:,} outcomes were recorded after the last contact."

@@ -165,11 +165,14 @@ def _not_yet(extract: Extract) -> pl.Expr:
 def _scored(comparator: pl.Series) -> pl.Series:
     """The comparator, blank where a code such as -1 or 999 says that the score was not worked out."""
     values = comparator.drop_nulls().sort().to_numpy()
-    codes = list(plausible.learn(values).unknown) if len(values) else []
-    negative = np.unique(values[values < 0])
-    # Unlike a variable, a short scale does not keep its -1: a wrong guess here only compares fewer samples.
-    if len(negative) == 1 and negative[0] in plausible.CODES and len(np.unique(values)) > 2:
-        codes.append(negative[0])
+    if len(levels := np.unique(values)) < 3:
+        return comparator
+    codes = list(plausible.learn(values).unknown)
+    # More readily than in a variable, since a wrong guess here only compares fewer samples.
+    if levels[0] in plausible.CODES and levels[0] < 0 <= levels[1]:
+        codes.append(levels[0])
+    if levels[-1] in plausible.CODES and levels[-1] > 2 * levels[-2] > 0:
+        codes.append(levels[-1])
     return comparator.replace(dict.fromkeys(codes)) if codes else comparator
 
 

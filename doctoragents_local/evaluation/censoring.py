@@ -27,14 +27,17 @@ def ipcw(event: Array, time: Array, horizon: float, log_hazard: Array | None = N
 
 
 def censoring_hazard(event: Array, time: Array, horizon: float, margin: Array) -> Array | None:
-    """Each sample's log relative hazard of censoring, from a Cox model of it on the predicted log-odds.
+    """Each sample's log relative hazard of censoring, from a Cox model of it on the predicted risk.
 
     None unless those at high risk clearly leave sooner or later than the others.
     """
     lost = (event == CENSORED) & (time < horizon)
-    if not lost.any() or not margin.std() > 1e-9:
+    if not lost.any() or not np.ptp(margin.clip(-20, 20)) > 1e-9:
         return None
-    x, index = (margin - margin.mean()) / margin.std(), np.unique(time, return_inverse=True)[1]
+    x = np.log(
+        np.logaddexp(0, margin.clip(-20, 20))
+    )  # the log of the cumulative hazard, the scale of a Cox model
+    x, index = (x - x.mean()) / x.std(), np.unique(time, return_inverse=True)[1]
     slope = 0.0
     for turn in range(20):  # Newton's method. Its first turn is the score test
         total, first, second = (

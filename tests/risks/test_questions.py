@@ -73,7 +73,8 @@ def test_readmissions_are_asked_about(tmp_path, tested_on_admission):
     )
     asked(tmp_path, "complete = true")
     edit_file(tmp_path / "dal.toml", '"0d"', '"0d", complete = true')
-    assert risk(tmp_path) == pytest.approx((1 - np.exp(-29 / 60)) / 2, abs=0.03)
+    soon = sum((day - start).days - at - 3 <= 30 for at, day in stays[400:])
+    assert risk(tmp_path) == pytest.approx(soon / 400, abs=0.005)
 
 
 @pytest.mark.parametrize("blank", [False, True])
@@ -174,6 +175,9 @@ def test_init_drafts_competing_events(tmp_path, labels):
     config.unlink()
     if labels == "given":
         edit_table(tmp_path / "visits.csv", lambda rows: rows.rename({"label": "status"}))
+    edit_table(
+        tmp_path / "visits.csv", lambda rows: rows.with_columns(pl.col("marker").shuffle(0))
+    )  # a lab result
     questions = run(tmp_path, "init", "visits.csv", "--json")["questions"]
     edit_file(config, '# horizon = "1y"', 'horizon = "2y"')
     if labels == "given":
@@ -224,6 +228,9 @@ def test_a_landmark_made_by_shifting_the_time_is_asked_about(tmp_path, shortened
 def test_a_binary_label_after_unequal_follow_up_is_asked_about(tmp_path):
     simulate(tmp_path, Design(labels="given"))
     edit_file(tmp_path / "dal.toml", 'outcome = "survival"', "as_of = 2020-01-01")
+    edit_table(
+        tmp_path / "visits.csv", lambda rows: rows.with_columns(pl.col("label") * (pl.col("followup") <= 730))
+    )
     asked(tmp_path, 'outcome = "survival"', "no  followup")
 
 
@@ -264,13 +271,15 @@ def test_mistyped_dates_do_not_move_the_end_of_the_extract(tmp_path, table, year
 
 
 def test_a_register_that_lags_ends_follow_up_where_it_ends(tmp_path):
-    subjects = simulate(tmp_path, Design(recorded="register"))
-    flare = pl.col("flare")
+    simulate(tmp_path, Design(recorded="register"))
+    edit_file(tmp_path / "dal.toml", 'time = "flare"', 'time = "flare", complete = true')
+    whole, flare = risk(tmp_path), pl.col("flare")
     edit_table(
         tmp_path / "visits.csv", lambda rows: rows.with_columns(pl.when(flare < "2012-06").then(flare))
     )
-    edit_file(tmp_path / "dal.toml", 'time = "flare"', 'time = "flare", complete = true')
-    assert risk(tmp_path) == near(subjects)
+    assert risk(tmp_path) == pytest.approx(whole, abs=0.02)
+    with_task(tmp_path, "as_of = 2017-01-01")
+    assert risk(tmp_path) < whole - 0.04
 
 
 def test_outcomes_within_an_offset_are_asked_about(tmp_path):

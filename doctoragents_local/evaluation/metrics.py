@@ -20,10 +20,14 @@ def auroc(y: Array, score: Array, weights: Array) -> Array:
     return ratio((above * controls).sum(axis=1), cases.sum(axis=1) * controls.sum(axis=1))
 
 
-def auprc(y: Array, score: Array, weights: Array) -> Array:
-    """Average precision, as scikit-learn defines it."""
+def auprc(y: Array, score: Array, weights: Array, unsampled: float = 0) -> Array:
+    """Average precision, as scikit-learn defines it.
+
+    `unsampled` is the weight of controls that is added above each threshold, up to that of them all.
+    """
     cases, controls = by_score(y, score, weights)
-    precision = np.nan_to_num(ratio(np.cumsum(cases, axis=1), np.cumsum(cases + controls, axis=1)))
+    found, false = np.cumsum(cases, axis=1), np.cumsum(controls, axis=1)
+    precision = np.nan_to_num(ratio(found, found + np.minimum(false + unsampled, false[:, -1:])))
     return ratio((precision * cases).sum(axis=1), cases.sum(axis=1))
 
 

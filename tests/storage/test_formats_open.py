@@ -1,63 +1,83 @@
-"""A small synthetic study from each storage format opens whole.
-
-After adding a migration or raising the release format:  python -m tests.storage.test_formats_open
-"""
+"""Small synthetic studies from each storage format open whole, predict the same, and retrain."""
 
 import tarfile
-import tempfile
-from contextlib import suppress
 from pathlib import Path
-from unittest.mock import patch
 
 import polars as pl
 import pytest
 
+from benchmarks.trajectory.scripted import Hashed
 from doctoragents_local import Study
-from doctoragents_local.files import shipped
-from doctoragents_local.jobs import audit
 from doctoragents_local.jobs.report.files import kept
-from doctoragents_local.release.contents import Unusable
-from doctoragents_local.release.manifest import FORMAT
-from doctoragents_local.release.releases import Releases
-from tests.support import ONE_MODEL, Scripted, edit_table, slopes, spec, write_study
+from tests.risks.simulation import Design, people
+from tests.storage import archives
+from tests.support import edit_table
+from tests.trajectory.support import Spy
 
-HERE = Path(__file__).parent
-MIGRATION = max(int(file.name[:4]) for file in (shipped("sql") / "migrations").iterdir())
-CURRENT = HERE / f"database-{MIGRATION}-release-{FORMAT}.tar.xz"
+
+def each(*kinds):
+    found = [path for kind in kinds for path in sorted(Path(__file__).parent.glob(f"*-{kind}.tar.xz"))]
+    assert len(found) >= len(kinds)
+    return pytest.mark.parametrize("study", found, ids=lambda path: path.name, indirect=True)
+
+
+@pytest.fixture
+def study(request, tmp_path):
+    with tarfile.open(request.param) as tar:
+        tar.extractall(tmp_path, filter="data")
+    with Study.open(tmp_path) as opened:
+        assert not opened.audit().problems
+        yield opened
+
+
+def assert_as_it_was(study, table):
+    expected = pl.read_csv(study.folder / "expected.csv")["prediction"].to_list()
+    assert table["prediction"].to_list() == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_present_format_is_kept_too():
-    assert CURRENT.exists(), __doc__
+    assert archives.path("holdout").exists(), archives.__doc__
 
 
-@pytest.mark.parametrize("archive", sorted(HERE.glob("*.tar.xz")), ids=lambda path: path.name)
-def test_it_opens(archive, tmp_path):
-    with tarfile.open(archive) as tar:
-        tar.extractall(tmp_path, filter="data")
-    with Study.open(tmp_path) as study:
-        assert not study.audit().problems
-        assert [(each.state, each.damage) for each in study.releases()] == [("live", None)]
-        assert any(trial.verdict == "accepted" for step in study.history().steps for trial in step.trials)
-        expected = pl.read_csv(tmp_path / "expected.csv")["prediction"].to_list()
-        changed = Releases(tmp_path).manifest().changed_libraries()
-        others = any(not name.startswith("doctoragents-local") for name in changed)
-        with suppress(*[Unusable] * others):  # which only other versions of the libraries may make it
-            assert study.predict()["prediction"].to_list() == pytest.approx(expected, abs=1e-5)
-        assert not study.report(refits=0).warnings
-        assert kept(tmp_path / "releases/live").accuracy.pooled
-        edit_table(tmp_path / "cohort.csv", lambda cohort: cohort[:-1])
-        refit = study.retrain().refit
-        assert (refit.live, refit.holdout_looks) == (True, 1)
-        assert study.releases()[-1].origin.samples == 398  # one left, and one stays forgotten
-        assert "def joint" in (refit.path / "features.py").read_text()
+@each("holdout")
+def test_a_searched_study_keeps_its_history_and_its_erasures(study):
+    assert [(each.state, each.damage) for each in study.releases()] == [("live", None)]
+    assert any(trial.verdict == "accepted" for step in study.history().steps for trial in step.trials)
+    assert_as_it_was(study, study.predict())
+    assert not study.report(refits=0).warnings
+    assert kept(study.folder / "releases/live").accuracy.pooled
+    edit_table(study.folder / "cohort.csv", lambda cohort: cohort[:-1])
+    refit = study.retrain().refit
+    assert (refit.live, refit.holdout_looks) == (True, 1)
+    assert study.releases()[-1].origin.samples == 398  # one left, and one stays forgotten
+    assert "def joint" in (refit.path / "features.py").read_text()
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, patch.object(audit, "_who", lambda: {"user": "dal"}):
-        folder = write_study(Path(scratch) / "study", more=ONE_MODEL.replace('"]', '", "boosting"]'))
-        with Study.open(folder) as study:
-            study.forget("P0000")
-            study.optimize(llm=Scripted(features=[spec("joint", slopes("v1", "v2"))]), steps=1)
-            study.predictions(output=folder / "expected.csv")
-        with tarfile.open(CURRENT, "w:xz") as tar:
-            tar.add(folder, ".")
+@each("folds", "survival")
+def test_outer_folds_and_survival(study):
+    assert_as_it_was(study, study.predict(explain=True))
+    assert not study.report(refits=0).warnings
+    before = study.releases()[0].summary.estimate
+    edit_table(study.folder / "cohort.csv", lambda cohort: cohort[:-1])
+    refit = study.retrain().refit
+    assert (refit.live, refit.estimate.method) == (True, before.method)
+    assert refit.estimate.value == pytest.approx(before.value, abs=0.03)
+
+
+@each("dropout")
+def test_a_risk_that_left_out_the_lost_is_put_right_by_the_first_night(study):
+    truth, inflated = people(Design("binary", subjects=900))["truth"].mean(), study.predict()
+    assert_as_it_was(study, inflated)
+    assert study.retrain().status == "live"
+    assert (
+        study.predict()["prediction"].mean()
+        == pytest.approx(truth, abs=0.04)
+        != inflated["prediction"].mean()
+    )
+
+
+@each("trajectory")
+def test_a_trajectory_release(study):
+    assert_as_it_was(study, study.trajectory.predictions(llm=(llm := Spy()), encoder=Hashed()).table)
+    assert not llm.requests
+    assert study.trajectory.learn(llm=Spy(), encoder=Hashed()).added == 0

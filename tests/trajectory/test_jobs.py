@@ -26,11 +26,11 @@ def test_the_chain_reads_everything_before_the_exam_and_nothing_else(lung):
     edit_file(lung / "dal.toml", 'same_day_notes = "hidden"', "")
     with pytest.warns(DataWarning) as warned:
         table = run(lung, "predict", llm=(llm := Spy()))
-    assert "not a calibrated risk" in str(warned[0].message)
+    assert "no calibrated risk" in str(warned[0].message)
     assert "100 notes or events of the prediction's day" in str(warned[1].message)
     assert table["subject_id"].equals(pl.read_csv(lung / "cohort.csv")["subject_id"])
     assert table["score"].is_between(1, 10).all()
-    assert table["prediction"].is_between(0, 1).all()
+    assert table["mean_score"].is_between(1, 10).all() and table["prediction"].is_null().all()
     assert table["rationale"].null_count() == 0
     read = "".join(llm.prompts("Notes"))
     for kind, note in pl.read_csv(lung / "notes.csv")["kind", "note"].rows():

@@ -157,6 +157,10 @@ class Binary(Risk):
         found = super().metrics(target, margin)
         if self.prevalence is not None:  # what is observed was assumed, so it is no evidence
             del found["observed_to_expected"]
+            # A control stands for many, of whom about half outrank a case just above it. Without them, the
+            # first cases would have a precision of 1, and AUPRC would be far too high.
+            (y, weight), unsampled = self._population(target), max(1 - math.exp(self.shift(target)), 0) / 2
+            found["auprc"] = lambda w: metrics.auprc(y, margin[:, 0], w * weight, unsampled)
         return found
 
     def shift(self, target: Array) -> float:

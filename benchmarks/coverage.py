@@ -22,7 +22,7 @@ from doctoragents_local.evaluation.outcomes.binary import Binary, expit
 from doctoragents_local.evaluation.outcomes.multiclass import Multiclass
 from doctoragents_local.evaluation.outcomes.regression import Regression
 from doctoragents_local.evaluation.outcomes.survival import FollowedBinary, Survival
-from doctoragents_local.evaluation.splits import deal
+from doctoragents_local.evaluation.splits import assign_folds
 from doctoragents_local.release.manifest import Performance
 
 SUBJECTS = {"holdout": 1000, "outer_folds": 200}
@@ -75,7 +75,7 @@ def study(name, method, rng, population):
     """For each metric of one simulated study, whether its interval holds the truth."""
     outcome, (x, cohort, _) = OUTCOMES[name], patients(name, SUBJECTS[method], rng)
     target = outcome.target(cohort)
-    parts = deal(cohort["group"], outcome.strata(target), PARTS, int(rng.integers(2**31)))
+    parts = assign_folds(cohort["group"], outcome.strata(target), PARTS, int(rng.integers(2**31)))
     tested, truths = range(PARTS if method == "outer_folds" else 1), defaultdict(list)
     margin, (everyone, censored, complete) = np.zeros((len(x), outcome.width)), population
     for part in tested:

@@ -13,10 +13,10 @@ from pathlib import Path
 import polars as pl
 
 from doctoragents_local import HeldBack, Study
+from doctoragents_local.checks.admission import admit
 from doctoragents_local.data.config import load_config
 from doctoragents_local.data.extract import read_extract
 from doctoragents_local.data.samples import Samples, build_samples
-from doctoragents_local.jobs.admission import admit
 from doctoragents_local.release.releases import Releases
 
 AGES = {"icu_mortality": "Age", "sepsis": "Age", "nafld": "age", "pbc": "age"}

@@ -21,11 +21,11 @@ from benchmarks.tasks import TASKS
 from doctoragents_local.agents.judge import HIGH_QUALITY, Candidate, Verdict, grade
 from doctoragents_local.data.config import Task
 from doctoragents_local.evaluation.model import Model
-from doctoragents_local.jobs.opening import open_run
 from doctoragents_local.llm.connect import connect
 from doctoragents_local.llm.protocol import LLM
 from doctoragents_local.pipeline.pipeline import library
 from doctoragents_local.report.drivers import DEFINED, drivers
+from doctoragents_local.search.context import open_run
 
 # `generic` is the starting pipeline without the formulary: the same summaries of every variable.
 METHODS: dict[str, dict[str, Any]] = {

@@ -12,28 +12,28 @@ import numpy as np
 import polars as pl
 
 from benchmarks.probes import EMPTY, opened
-from doctoragents_local.agents.desk import Desk
+from doctoragents_local.agents.context import AgentContext
 from doctoragents_local.agents.journal import Journal
-from doctoragents_local.agents.progress import Reporter
 from doctoragents_local.agents.proposals import propose
 from doctoragents_local.agents.search import Search
 from doctoragents_local.agents.state import State
 from doctoragents_local.data.samples import build_samples
+from doctoragents_local.evaluation.cross_validation import CrossValidator
 from doctoragents_local.evaluation.ensemble import Ensemble
-from doctoragents_local.evaluation.harness import Harness
 from doctoragents_local.evaluation.model import Model, Recipe
-from doctoragents_local.evaluation.trial import Referee
+from doctoragents_local.evaluation.trial import EditSelector
 from doctoragents_local.llm.protocol import LLM, Reply, Request
 from doctoragents_local.pipeline.learners import LEARNERS
 from doctoragents_local.pipeline.pipeline import STAGES, Edit
 from doctoragents_local.pipeline.runner import FunctionError
 from doctoragents_local.pipeline.source import SourceError
+from doctoragents_local.progress import Reporter
 
 
-class _Absent(Referee):
+class _Absent(EditSelector):
     """Holds the pipeline, and scores nothing."""
 
-    def __init__(self, harness: Harness) -> None:
+    def __init__(self, harness: CrossValidator) -> None:
         self.harness, self.best = harness, EMPTY
 
 
@@ -57,7 +57,7 @@ def one_shot(folder: Path, llm: LLM) -> dict[str, Any]:
         referee, journal = _Absent(harness), _Tokens()
         search = Search(referee, State(pipeline=EMPTY), journal, Reporter(), 0, frozenset(LEARNERS), 0)
         background, confined = inputs.extract.config.task.background, runner.sandbox.confinement != "none"
-        desk = Desk(llm, search, background, code=confined)
+        desk = AgentContext(llm, search, background, code=confined)
 
         margins, tried = [], 0
         for stage in STAGES:

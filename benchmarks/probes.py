@@ -10,12 +10,12 @@ from typing import Any
 
 from benchmarks import scripted
 from doctoragents_local import Study
+from doctoragents_local.checks.inputs import Inputs, read_inputs
 from doctoragents_local.data.config import load_config
 from doctoragents_local.data.profile import build_profile
 from doctoragents_local.data.store import Store
-from doctoragents_local.evaluation.harness import Harness
-from doctoragents_local.evaluation.trial import Referee
-from doctoragents_local.jobs.checks.inputs import Inputs, read_inputs
+from doctoragents_local.evaluation.cross_validation import CrossValidator
+from doctoragents_local.evaluation.trial import EditSelector
 from doctoragents_local.pipeline.features import Features
 from doctoragents_local.pipeline.learners import LEARNERS
 from doctoragents_local.pipeline.pipeline import Edit, Pipeline
@@ -34,12 +34,15 @@ def summaries(events, static):
 
 
 @contextmanager
-def opened(folder: Path) -> Iterator[tuple[Inputs, Harness]]:
+def opened(folder: Path) -> Iterator[tuple[Inputs, CrossValidator]]:
     """The study, and a harness on all of its labelled samples."""
     inputs = read_inputs(folder, load_config(folder), Store(folder))
     with open_sandbox([folder]) as sandbox:
         profile = build_profile(inputs.samples)
-        yield inputs, Harness(Runner(sandbox), inputs.outcome, profile, inputs.samples, 0, searching=True)
+        yield (
+            inputs,
+            CrossValidator(Runner(sandbox), inputs.outcome, profile, inputs.samples, 0, searching=True),
+        )
 
 
 def planted(folder: Path) -> dict[str, Any]:
@@ -54,7 +57,7 @@ def screening(folder: Path) -> dict[str, Any]:
     """Wall seconds and verdicts of ten edits: products of the trends of the five densest variables."""
     with opened(folder) as (inputs, harness):
         start = starting_pipeline(harness.profile, inputs.outcome.estimator, frozenset(LEARNERS))
-        referee, trials = Referee(harness, start, {}, 0), []
+        referee, trials = EditSelector(harness, start, {}, 0), []
         dense = sorted(harness.profile.variables, key=lambda each: -each.per_sample * each.coverage)[:5]
         for at, (a, b) in enumerate(combinations(dense, 2)):
             spec = Combination.model_validate(slopes(a.name, b.name))  # type: ignore[no-untyped-call]

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 from doctoragents_local.errors import DalError, DataWarning, HeldBack, InputError
 
 if TYPE_CHECKING:
+    from doctoragents_local.host.bundle import bundle
+    from doctoragents_local.host.doctor import doctor
+    from doctoragents_local.host.node import node
+    from doctoragents_local.host.serve import serve
     from doctoragents_local.jobs.demo import demo
-    from doctoragents_local.jobs.host.bundle import bundle
-    from doctoragents_local.jobs.host.doctor import doctor
-    from doctoragents_local.jobs.host.node import node
-    from doctoragents_local.jobs.host.serve import serve
     from doctoragents_local.jobs.study import Study
     from doctoragents_local.llm import weights as models
 
@@ -36,5 +36,5 @@ def __getattr__(name: str) -> Any:
     if name in ("Study", "demo"):
         return getattr(import_module(f"{__name__}.jobs.{name.lower()}"), name)
     if name in ("bundle", "doctor", "node", "serve"):
-        return getattr(import_module(f"{__name__}.jobs.host.{name}"), name)
+        return getattr(import_module(f"{__name__}.host.{name}"), name)
     raise AttributeError(name)

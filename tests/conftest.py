@@ -7,10 +7,12 @@ import pytest
 from hypothesis import settings
 
 from doctoragents_local import Study
-from doctoragents_local.jobs import opening
-from doctoragents_local.jobs.report import again
+from doctoragents_local.jobs import report as again
 from doctoragents_local.pipeline.runner import Runner, open_sandbox
+from doctoragents_local.search import context as opening
 from tests.support import write_study
+
+pytest_plugins = ["tests.registry"]
 
 # Tests run side by side, and torch's threads spin on busy cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")

@@ -7,7 +7,7 @@ from pydantic import BaseModel, create_model
 
 from doctoragents_local.agents import briefing
 from doctoragents_local.agents.briefing import Scope
-from doctoragents_local.agents.desk import Desk, Question
+from doctoragents_local.agents.context import AgentContext, Question
 from doctoragents_local.agents.proposals import one_of
 
 
@@ -17,7 +17,7 @@ class Gradient(BaseModel):
     function: str | None
 
 
-def backward(desk: Desk, scope: Scope, review: Sequence[str]) -> Gradient:
+def backward(desk: AgentContext, scope: Scope, review: Sequence[str]) -> Gradient:
     functions = [name for stage in scope for name in desk.search.referee.best.editable(stage)]
     desk.search.random("backward", scope).shuffle(functions)
     function: Any = one_of(functions) | None if functions else None

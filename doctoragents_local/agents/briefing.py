@@ -7,7 +7,7 @@ from itertools import zip_longest
 import numpy as np
 import polars as pl
 
-from doctoragents_local.agents.desk import Desk, quoted
+from doctoragents_local.agents.context import AgentContext, quoted
 from doctoragents_local.data.profile import Profile
 from doctoragents_local.data.variables import Variable
 from doctoragents_local.pipeline.definitions import purpose
@@ -40,7 +40,7 @@ def usable(profile: Profile) -> list[Variable]:
     return common_variables(profile)[: 2 * MAX_VARIABLES] or list(profile.variables)
 
 
-def offer(desk: Desk, rng: random.Random) -> list[Variable]:
+def offer(desk: AgentContext, rng: random.Random) -> list[Variable]:
     """Variables for one proposal: up to half that matter most, the rest in turn so that none is starved."""
     state, variables = desk.search.state, usable(desk.harness.profile)
     named = {variable.name: variable for variable in variables}
@@ -56,12 +56,12 @@ def offer(desk: Desk, rng: random.Random) -> list[Variable]:
     return rng.sample(chosen, len(chosen))  # small models favour the first items of any list
 
 
-def key_cards(desk: Desk) -> list[str]:
+def key_cards(desk: AgentContext) -> list[str]:
     key = desk.search.state.key_variables
     return [card(v) for v in sorted(usable(desk.harness.profile), key=lambda v: v.name not in key)]
 
 
-def outline(desk: Desk, scope: Scope, first: str | None = None) -> list[str]:
+def outline(desk: AgentContext, scope: Scope, first: str | None = None) -> list[str]:
     """Every function's name, then its purpose, then the code of those that are not built in."""
     names, purposes, code = [], [], []
     for stage in scope:
@@ -75,7 +75,7 @@ def outline(desk: Desk, scope: Scope, first: str | None = None) -> list[str]:
     return names + purposes + code
 
 
-def digest(desk: Desk, scope: Scope) -> list[str]:
+def digest(desk: AgentContext, scope: Scope) -> list[str]:
     """The feature table and the score in brief. Every figure is the harness's own."""
     harness, referee = desk.harness, desk.search.referee
     score, table = referee.score, harness.features.table(referee.best)
@@ -106,7 +106,7 @@ def digest(desk: Desk, scope: Scope) -> list[str]:
     return lines + [line for pair in zip_longest(shap, others) for line in pair if line]
 
 
-def remembered(desk: Desk) -> list[str]:
+def remembered(desk: AgentContext) -> list[str]:
     """The memory log: its summary, then the notes, newest first."""
     notes = sorted(desk.search.state.memory, key=lambda note: note.kind == "summary")[::-1]
     return [line for note in notes for line in note.text.splitlines()]

@@ -7,7 +7,7 @@ import polars as pl
 from pydantic import BaseModel, create_model
 
 from doctoragents_local.agents import briefing
-from doctoragents_local.agents.desk import Desk, Question, one_line, quoted
+from doctoragents_local.agents.context import AgentContext, Question, one_line, quoted
 from doctoragents_local.agents.proposals import list_of, one_of
 from doctoragents_local.pipeline import formulary
 from doctoragents_local.pipeline.pipeline import Edit
@@ -24,7 +24,7 @@ class Advice(BaseModel):
     variables: list[str]
 
 
-def consult(desk: Desk) -> list[Edit]:
+def consult(desk: AgentContext) -> list[Edit]:
     """Leaves advice in the search's state. The edits add the constructs that names alone did not give."""
     _advise(desk)
     profile = desk.harness.profile
@@ -41,7 +41,7 @@ def consult(desk: Desk) -> list[Edit]:
     ]
 
 
-def _recognised(desk: Desk, known: formulary.Matches) -> list[formulary.Match]:
+def _recognised(desk: AgentContext, known: formulary.ConceptMatches) -> list[formulary.Match]:
     """A variable is offered only the missing concepts that its values fit, so every answer is checked."""
     names, concepts = {match.variable.name for match in known}, {match.concept for match in known}
     rng, size = desk.search.random("concepts"), min(max(desk.preset.variables // 3, 1), 8)
@@ -80,7 +80,7 @@ def _recognised(desk: Desk, known: formulary.Matches) -> list[formulary.Match]:
     ]
 
 
-def _advise(desk: Desk) -> None:
+def _advise(desk: AgentContext) -> None:
     variables = briefing.usable(desk.harness.profile)
     cards = [briefing.card(variable) for variable in variables]
     questions = []
@@ -113,7 +113,7 @@ def _advise(desk: Desk) -> None:
     desk.search.note("advice", "\n".join(state.advice))
 
 
-def _rows(desk: Desk, names: list[str]) -> list[str]:
+def _rows(desk: AgentContext, names: list[str]) -> list[str]:
     """A few events, each from whichever sample: no identifier, date or free text."""
     events = desk.harness.features.events.filter(pl.col("code").is_in(names), pl.col("value").is_not_null())
     rows = events.sample(min(events.height, 8), seed=desk.search.seed).select("ago", "code", "value")

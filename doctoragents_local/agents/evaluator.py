@@ -4,7 +4,7 @@ from pydantic import BaseModel, create_model
 
 from doctoragents_local.agents import briefing
 from doctoragents_local.agents.briefing import Scope
-from doctoragents_local.agents.desk import Desk, Question, one_line
+from doctoragents_local.agents.context import AgentContext, Question, one_line
 
 PATIENCE = 5  # steps without gain before it must change strategy
 
@@ -15,7 +15,7 @@ class Review(BaseModel):
     next: str
 
 
-def review(desk: Desk, scope: Scope) -> list[str]:
+def review(desk: AgentContext, scope: Scope) -> list[str]:
     state, text = desk.search.state, desk.text(0.3)
     lists = {
         "advice": state.advice,

@@ -2,13 +2,13 @@
 
 from doctoragents_local.agents import briefing
 from doctoragents_local.agents.briefing import Scope
-from doctoragents_local.agents.desk import Desk
+from doctoragents_local.agents.context import AgentContext
 from doctoragents_local.agents.proposals import propose
 from doctoragents_local.evaluation.trial import Trial
 from doctoragents_local.pipeline.pipeline import Edit
 
 
-def generate(desk: Desk, scope: Scope) -> list[Edit | Trial]:
+def generate(desk: AgentContext, scope: Scope) -> list[Edit | Trial]:
     lists = {
         "pipeline": briefing.outline(desk, scope),
         "advice": desk.search.state.advice,

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, NamedTuple, get_args
 
 from pydantic import BaseModel, Field, ValidationError
 
-from doctoragents_local.agents.desk import fitted, quoted, render, shortened
+from doctoragents_local.agents.context import fitted, quoted, render, shortened
 from doctoragents_local.llm.protocol import LLM, Request
 
 Grade = Literal[

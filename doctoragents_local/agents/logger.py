@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pydantic import BaseModel, create_model
 
 from doctoragents_local.agents import briefing
-from doctoragents_local.agents.desk import Desk, Question, one_line, quoted
-from doctoragents_local.agents.state import Result
+from doctoragents_local.agents.context import AgentContext, Question, one_line, quoted
+from doctoragents_local.agents.state import TrialResult
 from doctoragents_local.evaluation.trial import Trial
 from doctoragents_local.pipeline.features import column_parts
 
@@ -17,15 +17,15 @@ CONDENSE_TOKENS = 5000
 KEPT = 3  # of the latest notes, the largest gains, the largest losses and the commonest failures
 
 
-class Entry(BaseModel):
+class LogEntry(BaseModel):
     note: str
 
 
-class Summary(BaseModel):
+class LogSummary(BaseModel):
     summary: str
 
 
-def note(desk: Desk, trials: Sequence[Trial]) -> None:
+def note(desk: AgentContext, trials: Sequence[Trial]) -> None:
     if not trials or "memory" in desk.without:
         return
     search, score = desk.search, desk.search.referee.score
@@ -33,20 +33,20 @@ def note(desk: Desk, trials: Sequence[Trial]) -> None:
     leading = ", ".join(quoted(column_parts(column)[1][:60]) for column in list(score.importance)[:3])
     facts.append(f"Now {desk.harness.outcome.metric} {score.value:.4f}; leading by SHAP: {leading}.")
     diffs = [line[:300] for trial in trials for line in trial.diff.splitlines() if line.strip("+- ")]
-    output = create_model("Entry", __base__=Entry, note=desk.text(0.3))
+    output = create_model("Entry", __base__=LogEntry, note=desk.text(0.3))
     [reply] = desk.ask("logger", [Question(output, lists={"results": facts, "diffs": diffs})])
     words = _grounded(reply.note, facts + diffs) if reply else []
     search.state.memory.append(search.note("note", "\n".join([*facts, *words])))
 
 
-def condense(desk: Desk) -> None:
+def condense(desk: AgentContext) -> None:
     """When due, fold all but the latest notes into a summary."""
     search, state = desk.search, desk.search.state
     log = briefing.remembered(desk)
     due = search.step % CONDENSE_STEPS == 0 or desk.llm.count("\n".join(log)) >= CONDENSE_TOKENS
     if not due or len(state.memory) <= KEPT:
         return
-    output = create_model("Summary", __base__=Summary, summary=desk.text(0.8))
+    output = create_model("Summary", __base__=LogSummary, summary=desk.text(0.8))
     [reply] = desk.ask("condense", [Question(output, lists={"memory": log})])
     scored = sorted((r for r in state.results if r.gain is not None), key=lambda r: r.gain or 0)
     gains = [r for r in reversed(scored) if r.verdict == "accepted"][:KEPT]
@@ -64,7 +64,7 @@ def condense(desk: Desk) -> None:
     state.memory = [search.note("summary", "\n".join(lines)), *state.memory[-KEPT:]]
 
 
-def _line(result: Result) -> str:
+def _line(result: TrialResult) -> str:
     return one_line(str(result))[:400]
 
 

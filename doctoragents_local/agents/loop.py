@@ -7,7 +7,7 @@ from doctoragents_local.agents import evaluator, logger, optimizer
 from doctoragents_local.agents.backward import backward
 from doctoragents_local.agents.briefing import Scope
 from doctoragents_local.agents.consultant import consult
-from doctoragents_local.agents.desk import Desk
+from doctoragents_local.agents.context import AgentContext
 from doctoragents_local.agents.generator import generate
 from doctoragents_local.agents.repairer import repaired
 from doctoragents_local.llm.protocol import LLMError
@@ -22,7 +22,7 @@ SCOPES: dict[Variant, tuple[Scope, ...]] = {
 STEPS: dict[Variant, int] = {"specialized": 15, "general": 20}
 
 
-def take_step(desk: Desk, variant: Variant) -> None:
+def take_step(desk: AgentContext, variant: Variant) -> None:
     search, usable, repair = desk.search, desk.usable, partial(repaired, desk)
     if search.step == 0 and "consultant" not in desk.without:
         logger.note(desk, search.judge(consult(desk)))

@@ -3,13 +3,13 @@
 from doctoragents_local.agents import briefing
 from doctoragents_local.agents.backward import Gradient
 from doctoragents_local.agents.briefing import Scope
-from doctoragents_local.agents.desk import Desk, one_line
+from doctoragents_local.agents.context import AgentContext, one_line
 from doctoragents_local.agents.proposals import propose
 from doctoragents_local.evaluation.trial import Trial
 from doctoragents_local.pipeline.pipeline import Edit
 
 
-def edits(desk: Desk, scope: Scope, gradient: Gradient) -> list[Edit | Trial]:
+def edits(desk: AgentContext, scope: Scope, gradient: Gradient) -> list[Edit | Trial]:
     target = gradient.function if gradient.action != "add" else None
     tried = [
         r for r in reversed(desk.search.state.results) if any(r.title.endswith(f"{s}.py") for s in scope)

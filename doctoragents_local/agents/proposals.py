@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from doctoragents_local.agents import briefing
 from doctoragents_local.agents.briefing import Scope
-from doctoragents_local.agents.desk import Desk, Question, one_line
+from doctoragents_local.agents.context import AgentContext, Question, one_line
 from doctoragents_local.data.profile import Profile
 from doctoragents_local.data.variables import Variable
 from doctoragents_local.evaluation.trial import Trial
@@ -41,7 +41,7 @@ class Proposal(BaseModel):
 
 
 def propose(
-    desk: Desk,
+    desk: AgentContext,
     role: str,
     scope: Scope,
     lists: Mapping[str, Sequence[str]],
@@ -82,7 +82,7 @@ def code_edit(stage: Stage, why: str, code: str, replaceable: Sequence[str]) -> 
     return Edit(stage=stage, action=action, name=name, form="code", source=code, why=why)
 
 
-def _edit(desk: Desk, scope: Scope, reply: Any, changes: bool) -> Edit | Trial:
+def _edit(desk: AgentContext, scope: Scope, reply: Any, changes: bool) -> Edit | Trial:
     best, why = desk.search.referee.best, one_line(reply.why)
     if reply.kind == "remove":
         owner = next(stage for stage in scope if reply.name in best.editable(stage))
@@ -107,7 +107,9 @@ def _edit(desk: Desk, scope: Scope, reply: Any, changes: bool) -> Edit | Trial:
     return edit.model_copy(update={"source": source})
 
 
-def _forms(desk: Desk, scope: Scope, variables: Sequence[Variable], remove: str | None) -> dict[str, Any]:
+def _forms(
+    desk: AgentContext, scope: Scope, variables: Sequence[Variable], remove: str | None
+) -> dict[str, Any]:
     learners = desk.search.learners
     fields: dict[str, dict[str, Any]] = {}
     if "features" in scope:

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, ConfigDict
 
 from doctoragents_local.agents import briefing
-from doctoragents_local.agents.desk import Desk, Question, TooLong
+from doctoragents_local.agents.context import AgentContext, Question, TooLong
 from doctoragents_local.agents.proposals import code_edit
 from doctoragents_local.evaluation.trial import Trial
 
@@ -16,7 +16,7 @@ class Repair(BaseModel):
     code: str
 
 
-def repaired(desk: Desk, trial: Trial) -> Trial:
+def repaired(desk: AgentContext, trial: Trial) -> Trial:
     """The trial itself unless it is of code that failed; else the trial of the last repair."""
     for attempt in range(1, TRIES + 1):
         edit = trial.edit

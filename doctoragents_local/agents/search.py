@@ -8,15 +8,15 @@ from itertools import chain
 from typing import Literal
 
 from doctoragents_local.agents.journal import Journal
-from doctoragents_local.agents.progress import Reporter
-from doctoragents_local.agents.state import Note, Result, State
-from doctoragents_local.evaluation.trial import Referee, Trial
+from doctoragents_local.agents.state import Note, State, TrialResult
+from doctoragents_local.evaluation.trial import EditSelector, Trial
 from doctoragents_local.pipeline.pipeline import Edit
+from doctoragents_local.progress import Reporter
 
 
 @dataclass
 class Search:
-    referee: Referee
+    referee: EditSelector
     state: State
     journal: Journal
     reporter: Reporter
@@ -76,7 +76,7 @@ class Search:
 
     def _record(self, trial: Trial) -> Trial:
         edit = trial.edit
-        result = Result(
+        result = TrialResult(
             step=self.step,
             title=edit.title,
             verdict=trial.verdict,

@@ -15,7 +15,7 @@ class Note(BaseModel):
     text: str
 
 
-class Result(BaseModel):
+class TrialResult(BaseModel):
     """A trial, less its code."""
 
     step: int
@@ -37,7 +37,7 @@ class State(BaseModel):
     ended: bool = False  # by the time limit. What was measured after that holds only for this pipeline
     tried: dict[str, str] = {}
     tries: int = 0
-    results: list[Result] = []
+    results: list[TrialResult] = []
     advice: list[str] = []
     key_variables: list[str] = []
     offered: int = 0  # how far the variables have been offered in turn

@@ -9,8 +9,8 @@ import click
 from doctoragents_local.cli.common import as_warnings, json_option, open_study, show
 
 if TYPE_CHECKING:
+    from doctoragents_local.checks.findings import Findings
     from doctoragents_local.data.variables import Variable
-    from doctoragents_local.jobs.checks.findings import Findings
 
 SHOWN = 100  # variables
 

@@ -8,8 +8,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from doctoragents_local.agents.progress import Progress
 from doctoragents_local.cli.common import printable
+from doctoragents_local.progress import Progress
 
 
 @contextmanager

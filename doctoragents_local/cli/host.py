@@ -11,7 +11,7 @@ import click
 from doctoragents_local.cli.common import json_option, show
 
 if TYPE_CHECKING:
-    from doctoragents_local.jobs.host.launch import Launch
+    from doctoragents_local.host.launch import Launch
 
 dry_run_option = click.option("--dry-run", is_flag=True, help="Print the command and its settings, and stop.")
 
@@ -28,7 +28,7 @@ def bundle(folder: Path, **options: Any) -> None:
 
     The bundle holds its libraries and any weights. Making it needs the internet.
     """
-    from doctoragents_local.jobs.host.bundle import bundle
+    from doctoragents_local.host.bundle import bundle
 
     made = bundle(folder, progress=partial(click.echo, err=True), **options)
     installer = shlex.quote(f"{made.path.name}/install.py")
@@ -54,7 +54,7 @@ def bundle(folder: Path, **options: Any) -> None:
 @click.pass_obj
 def serve(folder: Path, /, dry_run: bool, **options: Any) -> None:
     """Run vLLM with safe settings, across this machine's GPUs."""
-    from doctoragents_local.jobs.host.serve import serve
+    from doctoragents_local.host.serve import serve
 
     _launch(serve(folder=folder, **options), dry_run)
 
@@ -67,7 +67,7 @@ def serve(folder: Path, /, dry_run: bool, **options: Any) -> None:
 @json_option
 def node(address: str, head: bool, cores: int | None, dry_run: bool) -> None:
     """Run one node of a Ray cluster. It has a token, and no telemetry."""
-    from doctoragents_local.jobs.host.node import node
+    from doctoragents_local.host.node import node
 
     _launch(node(address, head=head, cores=cores), dry_run)
 
@@ -80,7 +80,7 @@ def node(address: str, head: bool, cores: int | None, dry_run: bool) -> None:
 @click.pass_obj
 def doctor(folder: Path, /, **options: Any) -> None:
     """Check this machine. That is its sandbox, GPU, weights, server, file modes and cluster."""
-    from doctoragents_local.jobs.host.doctor import doctor
+    from doctoragents_local.host.doctor import doctor
 
     found = doctor(folder, **options)
     lines = []

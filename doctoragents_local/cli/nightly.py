@@ -11,8 +11,8 @@ from doctoragents_local.cli.searching import at_chance, compared, published, ref
 from doctoragents_local.errors import HeldBack
 
 if TYPE_CHECKING:
-    from doctoragents_local.jobs.listing import Listed
-    from doctoragents_local.jobs.nightly.status import Night
+    from doctoragents_local.jobs.releases import Listed
+    from doctoragents_local.search.status import RetrainResult
 
 _CALIBRATION = ("observed_to_expected", "calibration_slope")  # it drifts before the ranking does
 
@@ -24,7 +24,7 @@ _CALIBRATION = ("observed_to_expected", "calibration_slope")  # it drifts before
 def retrain(**options: Any) -> None:
     """The nightly job: check new data, and refit the live release."""
     from doctoragents_local.cli.display import display
-    from doctoragents_local.jobs.nightly.status import FILE
+    from doctoragents_local.search.status import FILE
 
     study = open_study()
     try:
@@ -37,7 +37,7 @@ def retrain(**options: Any) -> None:
     show(night.model_dump(mode="json"), "\n".join(_told(night)))
 
 
-def _told(night: Night) -> list[str]:
+def _told(night: RetrainResult) -> list[str]:
     lines = [line for each in (night.refit, night.refined) if each for line in at_chance(each)]
     lines += [] if night.refit else [f"The data is unchanged, and release {night.live} is live."]
     if night.changes:

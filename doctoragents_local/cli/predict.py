@@ -46,6 +46,6 @@ def predict(
     elif wants_json():
         show(facts | {"predictions": result.table.to_dicts()}, "")
     else:
-        from doctoragents_local.jobs.export import as_csv
+        from doctoragents_local.data.export import as_csv
 
         click.echo(as_csv(result.table), nl=False)

@@ -13,9 +13,9 @@ from doctoragents_local.cli.common import Duration, as_warnings, json_option
 from doctoragents_local.errors import DalError
 
 if TYPE_CHECKING:
-    from doctoragents_local.agents.progress import Progress
-    from doctoragents_local.jobs.publish import Published
-    from doctoragents_local.release.manifest import Performance, Summary
+    from doctoragents_local.progress import Progress
+    from doctoragents_local.release.manifest import Performance, ReleaseSummary
+    from doctoragents_local.search.publish import Published
 
 _REFINING = (
     click.option(
@@ -100,7 +100,7 @@ def described(result: Performance) -> list[str]:
     ]
 
 
-def compared(summary: Summary) -> list[str]:
+def compared(summary: ReleaseSummary) -> list[str]:
     if not (found := summary.comparison):
         return []
     return [

@@ -16,7 +16,7 @@ from doctoragents_local.errors import DalError, HeldBack
 from doctoragents_local.jobs.trajectory.api import Trajectory
 
 if TYPE_CHECKING:
-    from doctoragents_local.jobs.trajectory.session import Result
+    from doctoragents_local.trajectory.session import ReaderResult
 
 _BACKENDS = click.Choice(["vllm", "transformers"])
 _READERS = ["chain", "pool", "tuned", "both", "latest", "retrieval"]
@@ -54,7 +54,7 @@ def _working(options: dict[str, Any]) -> Iterator[Trajectory]:
         raise DalError("Interrupted. The replies so far are saved: run the command again to go on.") from None
 
 
-def _show(result: Result, *lines: str, **more: Any) -> None:
+def _show(result: ReaderResult, *lines: str, **more: Any) -> None:
     for warning in result.warnings:
         warn(warning)
     calls = f"{result.usage.llm_calls:,} LLM calls, and {result.usage.cached_calls:,} from the cache."
@@ -74,7 +74,7 @@ def _show(result: Result, *lines: str, **more: Any) -> None:
 @_release
 def predict(**options: Any) -> None:
     """Give every cohort row a risk, a score from 1 to 10 and a rationale."""
-    from doctoragents_local.jobs.export import as_csv
+    from doctoragents_local.data.export import as_csv
 
     with _working(options) as study:
         result = study.predictions(**options)

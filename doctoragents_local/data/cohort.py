@@ -11,7 +11,7 @@ from doctoragents_local.data.keys import Cohort
 from doctoragents_local.data.labels import endings
 from doctoragents_local.data.occurrences import HAD_COMPETING, HAD_OUTCOME
 from doctoragents_local.data.origin import find_origin, remaining
-from doctoragents_local.data.tables import UNSELECTED, Reader, Table, Tally
+from doctoragents_local.data.tables import UNSELECTED, CellReader, Table, Tally
 from doctoragents_local.errors import InputError
 
 ROLES = {
@@ -53,7 +53,7 @@ def parse_cohort(
     columns = _columns(table, labelled)
     numeric = [*static, *map(columns.get, ("label", "followup", "comparator"))]
     numeric += [table.time, columns.get("until")] if config.task.time_unit else []
-    reader = Reader(raw, table, config.task, [name for name in numeric if name], settled)
+    reader = CellReader(raw, table, config.task, [name for name in numeric if name], settled)
     subjects, time = reader.subjects(table.subject), reader.times(table.time, late=False)
     kept = ~reader.empty_rows(subjects)
     if not kept.any():
@@ -151,7 +151,7 @@ def _hindsight(raw: pl.DataFrame, config: Config, settled: dict[str, str]) -> pl
     """What new data says of how and when each row's follow-up ended. These columns may be blank."""
     table, task = config.cohort, config.task
     numeric = [table.followup, table.until if task.time_unit else None]
-    reader = Reader(raw, table, task, [name for name in numeric if name], settled)
+    reader = CellReader(raw, table, task, [name for name in numeric if name], settled)
     found = pl.DataFrame({"event": pl.zeros(raw.height, eager=True)})
     if table.followup and task.outcome in ("binary", "survival"):
         events = endings(_label(reader, table.label, task.positive)["label"], task.positive, task.competing)
@@ -181,7 +181,7 @@ def _limit(rows: int, table: Cohort) -> None:
     limits.enforce(rows, limits.SAMPLES, f"{table.path}, rows", "Use fewer prediction times.")
 
 
-def _label(reader: Reader, name: str, positive: str | None) -> dict[str, pl.Series]:
+def _label(reader: CellReader, name: str, positive: str | None) -> dict[str, pl.Series]:
     label = reader.results(name)
     number = label.select(pl.when(pl.col("text").is_null()).then("value")).to_series()
     text = label["text"].fill_null(cells.as_text(number).replace("-0", "0"))
@@ -192,7 +192,7 @@ def _label(reader: Reader, name: str, positive: str | None) -> dict[str, pl.Seri
     return {"label": text.str.to_lowercase().replace(spelled), "label_number": number}
 
 
-def _roles(reader: Reader, table: Cohort, positive: str | None) -> dict[str, pl.Series]:
+def _roles(reader: CellReader, table: Cohort, positive: str | None) -> dict[str, pl.Series]:
     roles = {} if table.outcome else _label(reader, table.label, positive)
     if table.followup:
         roles["followup"] = followup = reader.spans(table.followup)
@@ -211,7 +211,7 @@ def _roles(reader: Reader, table: Cohort, positive: str | None) -> dict[str, pl.
     return roles
 
 
-def _plain(reader: Reader, name: str) -> pl.Series:
+def _plain(reader: CellReader, name: str) -> pl.Series:
     """Text as written, except that a number no longer depends on the table's decimal mark."""
     read = reader.results(name).with_columns(written=cells.words(reader.raw[name]))
     same = pl.col("written").cast(pl.Float64, strict=False) == pl.col("value")

@@ -113,7 +113,7 @@ class Variables(Section):
         return self
 
 
-class Model(Section):
+class ModelKeys(Section):
     learners: Names | None = None
 
 
@@ -136,7 +136,7 @@ class Cluster(Section):
     address: str | None = None
 
 
-class Trajectory(Section):
+class TrajectoryKeys(Section):
     """None leaves a value to the model's preset."""
 
     chunk_tokens: int | None = Field(default=None, ge=100)
@@ -161,12 +161,12 @@ class Config(Section):
     events: tuple[Events, ...] = ()
     llm: Llm = Llm()
     variables: Variables = Variables()
-    model: Model = Model()
+    model: ModelKeys = ModelKeys()
     holdout: Holdout = Holdout()
     report: Report = Report()
     retrain: Retrain = Retrain()
     cluster: Cluster = Cluster()
-    trajectory: Trajectory = Trajectory()
+    trajectory: TrajectoryKeys = TrajectoryKeys()
 
     @property
     def sources(self) -> list[Source]:

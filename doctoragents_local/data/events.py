@@ -9,7 +9,7 @@ from doctoragents_local.data.dictionaries import by_code
 from doctoragents_local.data.durations import DAY
 from doctoragents_local.data.keys import Events
 from doctoragents_local.data.standards.long import BIRTH, STATIC, VOID
-from doctoragents_local.data.tables import UNSELECTED, Reader, Table, Tally
+from doctoragents_local.data.tables import UNSELECTED, CellReader, Table, Tally
 from doctoragents_local.data.times import BORN, TIMED, TIMELESS
 
 COLUMNS = ("subject", "time", "available", "precision", "code", "value", "text", "unit")
@@ -25,7 +25,7 @@ def event_columns(table: Events) -> list[str]:
 def parse_events(raw: pl.DataFrame, table: Events, task: Task, settled: dict[str, str]) -> Table:
     """`precision` describes the later of `time` and `available`."""
     numeric = [*table.columns, table.value, *((table.time, table.available) if task.time_unit else ())]
-    reader = Reader(raw, table, task, [name for name in numeric if name], settled)
+    reader = CellReader(raw, table, task, [name for name in numeric if name], settled)
     subjects = reader.subjects(table.subject)
     time = reader.times(table.time, late=True)
     available = reader.times(table.available, late=True) if table.available else None
@@ -91,7 +91,7 @@ def _measured(rows: pl.DataFrame, code: str, kept: pl.Series) -> pl.DataFrame:
     return rows.filter(kept & filled).with_columns(code=pl.lit(code))
 
 
-def _long(rows: pl.DataFrame, reader: Reader, table: Events) -> pl.DataFrame:
+def _long(rows: pl.DataFrame, reader: CellReader, table: Events) -> pl.DataFrame:
     if table.value:
         rows = rows.hstack(reader.results(table.value))
     else:

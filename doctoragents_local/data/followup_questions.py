@@ -11,7 +11,7 @@ from doctoragents_local.data.labels import means_death
 from doctoragents_local.data.matching import SHORT_HISTORY, TOO_SOON
 from doctoragents_local.data.occurrences import Occurrences, nearest
 from doctoragents_local.data.questions import differ, question
-from doctoragents_local.data.tables import Reader, Table
+from doctoragents_local.data.tables import CellReader, Table
 from doctoragents_local.data.timelines import Timelines
 
 AFTER_SILENCE = 0.1  # the share of outcomes that may come after an unusually long gap, by chance
@@ -23,7 +23,7 @@ def ask(
     timelines: Timelines,
     labelled: pl.DataFrame,
     events: Sequence[Table],
-    readers: Sequence[Reader],
+    readers: Sequence[CellReader],
     tables: Occurrences,
 ) -> tuple[str, ...]:
     """The questions that dal.toml leaves open. `readers` have the tables within [cohort]."""
@@ -95,7 +95,7 @@ def _recorded_unseen(timelines: Timelines, as_read: float) -> str | None:
 
 
 def _deaths(
-    timelines: Timelines, events: Sequence[Table], readers: Sequence[Reader], tables: Occurrences
+    timelines: Timelines, events: Sequence[Table], readers: Sequence[CellReader], tables: Occurrences
 ) -> Iterator[tuple[str, pl.DataFrame]]:
     """Each column or code that seems to record deaths, in words, with its subjects and times."""
     cohort = timelines.config.cohort

@@ -12,7 +12,7 @@ from doctoragents_local.data.folder import Folder
 from doctoragents_local.data.headers import pick
 from doctoragents_local.data.keys import OutcomeEvent, Rows
 from doctoragents_local.data.names import among
-from doctoragents_local.data.tables import Reader
+from doctoragents_local.data.tables import CellReader
 from doctoragents_local.data.times import DATE, Clock
 
 HAD_OUTCOME = "had the outcome at or before the prediction time"
@@ -28,12 +28,12 @@ class Occurrences:
     settled: dict[str, str]
     clocks: set[Clock] = field(default_factory=set)
 
-    def reader(self, keys: Rows, role: str, also: Callable[[str], bool]) -> Reader:
+    def reader(self, keys: Rows, role: str, also: Callable[[str], bool]) -> CellReader:
         """A reader of the table, with the further columns that `also` accepts."""
         raw = self.folder.table(keys, _columns(keys), also=also)
         return self._reader(raw, keys, role)
 
-    def read(self, reader: Reader) -> pl.DataFrame:
+    def read(self, reader: CellReader) -> pl.DataFrame:
         """Each row's `subject` and `time`, and whether `where` has `selected` it."""
         keys = reader.source
         try:
@@ -61,9 +61,9 @@ class Occurrences:
             return None
         return self.read(self._reader(pick(raw, names, keys.path), keys, role))
 
-    def _reader(self, raw: pl.DataFrame, keys: Rows, role: str) -> Reader:
+    def _reader(self, raw: pl.DataFrame, keys: Rows, role: str) -> CellReader:
         numeric = [keys.time] if self.task.time_unit else []
-        return Reader(raw, keys, self.task, numeric, self.settled, role)
+        return CellReader(raw, keys, self.task, numeric, self.settled, role)
 
 
 def _columns(keys: Rows) -> list[str]:

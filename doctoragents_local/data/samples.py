@@ -19,6 +19,7 @@ from doctoragents_local.data.visibility import visible_events
 from doctoragents_local.errors import InputError
 
 EXTRACTED = "extracted/"  # starts the code of every event that an LLM read from the record
+UNREAD = "samples whose record the LLM has not read"
 TWINS = "subjects whose records are another's, and who are kept on that one's side of every split"
 NOT_YET = "the prediction time has not come yet"
 SHIFTED_COHORT, SHIFTED_EVENTS = 20 * 365 * DAY, 365 * DAY  # ahead of the clock

@@ -32,9 +32,15 @@ _SETTINGS: dict[str, str | bool | int | float | list[str]] = {
 _TURN = threading.RLock()
 
 
-@cache
 def query(name: str) -> str:
-    return (shipped("sql") / "queries" / f"{name}.sql").read_text(encoding="utf-8")
+    """The SQL that stands under `-- name: NAME` in sql/queries/."""
+    return _queries()[name]
+
+
+@cache
+def _queries() -> dict[str, str]:
+    text = "".join(file.read_text(encoding="utf-8") for file in (shipped("sql") / "queries").iterdir())
+    return dict(named.split("\n", 1) for named in text.split("-- name: ")[1:])
 
 
 class Store:

@@ -43,7 +43,7 @@ class Table:
     fingerprint: str = ""  # of the files and of the keys that say how to read them
 
 
-class Reader:
+class CellReader:
     """Reads columns of `raw`. The decimal mark is settled once, from the `numeric` columns together.
 
     What the cells show of their decimal mark and date order is put in `settled`, under the table's `role`.

@@ -18,7 +18,7 @@ PROMISING = 1.5  # standard errors of association with the residuals, below whic
 
 
 @dataclass(frozen=True)
-class Comparison:
+class EditComparison:
     gain: float  # in the study's metric; positive is better
     z: float  # the gain in likelihood, in standard errors over subjects
     needed: float
@@ -39,10 +39,10 @@ def needed(tries: int) -> float:
     return NormalDist().inv_cdf(1 - FIRST_TRY_LEVEL / tries)
 
 
-def compare(old: Array, new: Array, groups: Rows, gain: float, tries: int) -> Comparison:
+def compare(old: Array, new: Array, groups: Rows, gain: float, tries: int) -> EditComparison:
     """`old` and `new` are losses by repeat and sample."""
     saved = old - new
-    return Comparison(
+    return EditComparison(
         gain=gain,
         z=float(_z(saved.mean(axis=0)[:, None], groups)[0]),
         needed=needed(tries),

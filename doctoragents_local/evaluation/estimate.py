@@ -35,14 +35,14 @@ class Interval(BaseModel):
 
 
 def intervals(
-    metrics: Mapping[str, Metric], groups: pl.Series, *, crossed: bool = False, fixed: Array | None = None
+    metrics: Mapping[str, Metric], groups: pl.Series, *, out_of_fold: bool = False, fixed: Array | None = None
 ) -> dict[str, Interval]:
-    found = bands(metrics, groups, crossed=crossed, fixed=fixed)
+    found = bands(metrics, groups, out_of_fold=out_of_fold, fixed=fixed)
     return {name: Interval.of(band) for name, band in found.items()}
 
 
 def bands(
-    curves: Mapping[str, Metric], groups: pl.Series, *, crossed: bool = False, fixed: Array | None = None
+    curves: Mapping[str, Metric], groups: pl.Series, *, out_of_fold: bool = False, fixed: Array | None = None
 ) -> dict[str, Array]:
     """Each curve's value, then the low and the high end of its 95% interval, point by point.
 
@@ -53,7 +53,7 @@ def bands(
     `fixed` has each sample's class in a case-control study. Every resample then keeps the classes' shares.
     """
     draws: dict[str, list[Array]] = {name: [] for name in curves}
-    for weights in resamples(groups, 0.5 if crossed else 1):
+    for weights in resamples(groups, 0.5 if out_of_fold else 1):
         for rows in () if fixed is None else (fixed == each for each in np.unique(fixed)):
             weights[:, rows] *= rows.sum() / np.maximum(weights[:, rows].sum(axis=1, keepdims=True), 1)
         for name, curve in curves.items():

@@ -29,7 +29,7 @@ def rarest(groups: pl.Series, strata: NDArray[np.int64]) -> Rows:
     return held
 
 
-def deal(groups: pl.Series, strata: NDArray[np.int64], parts: int, *seed: int) -> Rows:
+def assign_folds(groups: pl.Series, strata: NDArray[np.int64], parts: int, *seed: int) -> Rows:
     """Each sample's part. Groups are shuffled, sorted by the rarest stratum they hold, and dealt in turn."""
     held = rarest(groups, strata)
     order = np.lexsort((np.random.default_rng(seed).random(len(held)), held))

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict
 
 from doctoragents_local.evaluation.acceptance import PROMISING
-from doctoragents_local.evaluation.harness import Harness, Score
+from doctoragents_local.evaluation.cross_validation import CrossValidator, Score
 from doctoragents_local.pipeline.features import column_parts
 from doctoragents_local.pipeline.pipeline import Edit, Pipeline
 from doctoragents_local.pipeline.runner import FunctionError
@@ -33,10 +33,10 @@ class Trial(BaseModel):
         return f"{self.edit.title}: {self.verdict}. {self.detail}"
 
 
-class Referee:
+class EditSelector:
     """Holds the best pipeline, and what has been tried on the way to it."""
 
-    def __init__(self, harness: Harness, best: Pipeline, tried: dict[str, str], tries: int) -> None:
+    def __init__(self, harness: CrossValidator, best: Pipeline, tried: dict[str, str], tries: int) -> None:
         self.harness, self.best = harness, best
         self.tried = dict(tried)  # each edit's fingerprint, and how it ended
         self.tries = tries  # edits that were tested against the labels

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from doctoragents_local.agents.progress import Progress, Reporter
+from doctoragents_local.data.synthetic import CONFIG, write_registry
 from doctoragents_local.errors import InputError
-from doctoragents_local.jobs.publish import Published
 from doctoragents_local.jobs.study import Study
-from doctoragents_local.jobs.synthetic import CONFIG, write_registry
 from doctoragents_local.llm import weights
 from doctoragents_local.llm.connect import embedded
 from doctoragents_local.llm.presets import load_preset
+from doctoragents_local.progress import Progress, Reporter
+from doctoragents_local.search.publish import Published
 
 MODEL = "smollm2-135m"
 CAVEAT = (

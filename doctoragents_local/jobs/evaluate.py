@@ -4,16 +4,16 @@ from typing import Literal
 
 import polars as pl
 
+from doctoragents_local.checks.admission import inspect
 from doctoragents_local.data.samples import has_outcome
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import InputError
+from doctoragents_local.evaluation.holdout import MIN_LOCKED
 from doctoragents_local.evaluation.outcomes import scoring_outcome
-from doctoragents_local.jobs.admission import inspect
-from doctoragents_local.jobs.holdout import MIN_LOCKED
-from doctoragents_local.jobs.predict import Use
-from doctoragents_local.jobs.report.external import keep_external
+from doctoragents_local.prediction.risks import PredictionInput
 from doctoragents_local.release.manifest import Performance
-from doctoragents_local.report.tested import Tested
+from doctoragents_local.report.external import keep_external
+from doctoragents_local.report.scored import ScoredSamples
 
 
 class Evaluated(Performance):
@@ -22,7 +22,7 @@ class Evaluated(Performance):
 
 
 def evaluate(
-    use: Use,
+    use: PredictionInput,
     shared_ids: Literal["leave-out", "other-patients"] | None,
     sampling: Literal["consecutive", "case-control"] | None,
 ) -> Evaluated:
@@ -83,7 +83,7 @@ def evaluate(
         warnings=warnings + checked.warnings + use.warnings(samples),
     )
     try:
-        keep_external(use, Tested(outcome, cohort, margin), performance, result.warnings)
+        keep_external(use, ScoredSamples(outcome, cohort, margin), performance, result.warnings)
     except OSError as error:
         result.warnings.append(f"This result was not kept for the release's report: {error.strerror}.")
     return result

@@ -3,14 +3,14 @@
 from pathlib import Path
 from typing import Any
 
+from doctoragents_local.checks.extract import ExtractCheck
+from doctoragents_local.checks.inputs import Inputs
 from doctoragents_local.errors import InputError
-from doctoragents_local.jobs.checks.inputs import Inputs
-from doctoragents_local.jobs.live import Live
-from doctoragents_local.jobs.nightly.guard import Guard
-from doctoragents_local.jobs.opening import open_run
-from doctoragents_local.jobs.publish import Published, Rival, publish
 from doctoragents_local.release.contents import Unusable
+from doctoragents_local.release.live import LiveRelease
 from doctoragents_local.release.releases import Releases
+from doctoragents_local.search.context import open_run
+from doctoragents_local.search.publish import Incumbent, Published, publish
 
 
 def optimize(folder: Path, options: dict[str, Any]) -> Published:
@@ -19,15 +19,17 @@ def optimize(folder: Path, options: dict[str, Any]) -> Published:
         return publish(searcher, *searcher.main(), rival)
 
 
-def _rival(folder: Path, inputs: Inputs) -> Rival:
+def _rival(folder: Path, inputs: Inputs) -> Incumbent:
     """Before the data is stored, since the checks compare it with what is."""
     if (number := Releases(folder).live()) is None:
-        return Rival(None)
+        return Incumbent(None)
     try:
-        live = Live.of(folder)
+        live = LiveRelease.of(folder)
         if live.changed_keys(inputs.extract.config):
-            return Rival(number, live)
-        guard = Guard(live, inputs)
-        return Rival(number, live, tuple(guard.problems()), guard.readings)
+            return Incumbent(number, live)
+        guard = ExtractCheck(live, inputs)
+        return Incumbent(number, live, tuple(guard.problems()), guard.readings)
     except (InputError, Unusable):
-        return Rival(number, doubts=(f"It cannot be compared with release {number}, which cannot be read.",))
+        return Incumbent(
+            number, doubts=(f"It cannot be compared with release {number}, which cannot be read.",)
+        )

@@ -1,104 +1,44 @@
-"""Predictions for new data, from a release alone."""
+"""Predictions in the form and the place that were asked for."""
 
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass
-from itertools import product
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
-import polars as pl
-
-from doctoragents_local.data.config import Config, load_config
-from doctoragents_local.data.extract import Extract, read_extract
-from doctoragents_local.data.samples import Samples, build_samples
-from doctoragents_local.data.sources import files_of
-from doctoragents_local.data.visibility import SAME_DAY_EVENTS
+from doctoragents_local.data import export
 from doctoragents_local.errors import InputError
-from doctoragents_local.jobs.admission import admit
-from doctoragents_local.jobs.trajectory.extracted import UNREAD, with_extracted
-from doctoragents_local.pipeline.runner import Runner
-from doctoragents_local.release.contents import Release
+from doctoragents_local.prediction import meds
+from doctoragents_local.prediction.risks import PredictionInput, Predictions, predict
 
 
-@dataclass(frozen=True)
-class Predictions:
-    release: int
-    table: pl.DataFrame
-    warnings: list[str]
-
-
-@dataclass(frozen=True)
-class Use:
-    """A release, and the data to which it is applied."""
-
-    folder: Path
-    release: Release
-    config: Config
-    root: Path
-    frames: Mapping[str, pl.DataFrame] | None
-    runner: Runner
-
-    def read(self, *, labelled: bool) -> tuple[Extract, Samples]:
-        named = bool(self.config.trajectory.extracted)
-        settled = self.release.manifest.settled
-        extract = read_extract(
-            self.config, self.root, labelled=labelled, frames=self.frames, named=named, settled=settled
-        )
-        return extract, with_extracted(self.folder, extract, build_samples(extract, elsewhere=True))
-
-    def files(self) -> list[Path]:
-        return table_files(self.folder, self.config, self.root)
-
-    def warnings(self, samples: Samples) -> list[str]:
-        warnings = self.release.model.recipe.profile.surprises(samples)
-        count = samples.cohort.height
-        if self.config.events and (lacking := count - samples.events["sample"].n_unique()):
-            warnings.append(f"{lacking:,} of {count:,} samples have no event before their prediction time.")
-        if hidden := samples.tallies.get(SAME_DAY_EVENTS):
-            warnings.append(
-                f"{hidden:,} events have only a date, that of their prediction. They may have come after it, "
-                "and are hidden."
-            )
-        if model := self.config.trajectory.extracted:
-            warnings.append(f"This release needs an LLM: {model} reads each record for it.")
-        if unread := samples.tallies.get(UNREAD):
-            warnings.append(f"{unread:,} of {count:,} samples lack extracted events: the LLM failed on them.")
-        return warnings
-
-
-def table_files(folder: Path, config: Config, root: Path) -> list[Path]:
-    """Those that the study's tables, and the data's at `root`, are read from."""
-    files: list[Path] = []
-    for place, table in product({folder / config.data, root}, config.sources):
-        with suppress(InputError):  # a table that is not there cannot be overwritten
-            files += files_of(table, place)
-    return files
-
-
-def reading_config(folder: Path, release: Release) -> Config:
-    """The release fixes what the tables mean. The study's dal.toml, if any, says how they are spelled.
-
-    It also says which variables the check of the extract ignores.
-    """
-    frozen = release.manifest.config
-    if not (folder / "dal.toml").exists():
-        return frozen
-    current = load_config(folder)
-    return frozen.spelled_like(current).model_copy(update={"retrain": current.retrain})
-
-
-def predict(
-    use: Use, *, accept: bool, explain: Callable[[Use, Samples], tuple[pl.DataFrame, pl.DataFrame]] | None
+def deliver(
+    use: PredictionInput,
+    output: str | Path | None,
+    format: Literal["table", "meds"],
+    *,
+    explain: bool,
+    accept: bool,
 ) -> Predictions:
-    """Raises `HeldBack` for a broken extract, unless told to `accept` it."""
-    extract, samples = use.read(labelled=False)
-    admitted, model = admit(use.release, extract, samples, accept=accept), use.release.model
+    if format == "meds":
+        meds.check_meds(use.config, output)
+        if explain:
+            raise InputError(
+                "The MEDS schema has no place for explanations. Leave out --explain or --format."
+            )
+    if output:
+        export.check_target(Path(output), use.files())
     if explain:
-        predictions, reasons = explain(use, samples)
+        from doctoragents_local.prediction.reasons import explained
+
+        predictions = predict(use, accept=accept, explain=explained)
     else:
-        predictions = model.recipe.outcome.predictions(model.margin(use.runner, samples))
-        reasons = pl.DataFrame()
-    table = pl.DataFrame([*predictions, admitted.notes, *reasons])
-    table = table.with_columns(pl.when(~admitted.blank).then(pl.exclude("note")).name.keep())
-    table = samples.given.hstack(table[samples.cohort["row"].arg_sort()])
-    return Predictions(use.release.number, table, admitted.warnings + use.warnings(samples))
+        predictions = predict(use, accept=accept, explain=None)
+    if format == "meds":
+        labels = meds.true_labels(use.release.model.recipe.outcome, use.config, use.root, use.frames)
+        table = meds.meds_predictions(predictions.table, use.config, labels, use.release.manifest.settled)
+        warnings = predictions.warnings
+        if blank := predictions.table.height - table.height:
+            warnings = [*warnings, f"The MEDS schema allows no blank, so {blank:,} rows were left out."]
+        predictions = replace(predictions, table=table, warnings=warnings)
+    if output:
+        export.write_table(predictions.table, Path(output))
+    return predictions

@@ -6,36 +6,32 @@ import warnings
 import weakref
 from collections.abc import Callable, Collection, Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack
 
+from doctoragents_local.audit import Entry, audited, read_audit
 from doctoragents_local.errors import DataWarning, InputError
-from doctoragents_local.jobs.audit import Entry, audited, read_audit
 
 if TYPE_CHECKING:
-    import pandas as pd
     import polars as pl
 
-    from doctoragents_local.agents.progress import Progress
-    from doctoragents_local.jobs.audit import Audit
-    from doctoragents_local.jobs.checks.findings import Findings
-    from doctoragents_local.jobs.drafting.draft import Draft
+    from doctoragents_local.audit import Audit
+    from doctoragents_local.checks.findings import Findings
+    from doctoragents_local.drafting.draft import Draft
+    from doctoragents_local.erasure.subjects import Forgot
     from doctoragents_local.jobs.evaluate import Evaluated
-    from doctoragents_local.jobs.forget import Forgot
-    from doctoragents_local.jobs.history import History
-    from doctoragents_local.jobs.listing import Listed
-    from doctoragents_local.jobs.nightly.status import Night
-    from doctoragents_local.jobs.predict import Predictions, Use
-    from doctoragents_local.jobs.publish import Published
+    from doctoragents_local.jobs.options import Data
+    from doctoragents_local.jobs.releases import Listed
     from doctoragents_local.jobs.report import Reported
     from doctoragents_local.jobs.trajectory.api import Trajectory
-    from doctoragents_local.jobs.validate import Validated
     from doctoragents_local.llm.protocol import LLM
     from doctoragents_local.pipeline.runner import Runner
+    from doctoragents_local.prediction.risks import PredictionInput, Predictions
+    from doctoragents_local.progress import Progress
     from doctoragents_local.sandbox import Sandbox
-
-
-# A folder, or a frame for each `path` in dal.toml.
-Data: TypeAlias = "str | Path | Mapping[str, pl.DataFrame | pd.DataFrame]"
+    from doctoragents_local.search.history import History
+    from doctoragents_local.search.publish import Published
+    from doctoragents_local.search.results import Validated
+    from doctoragents_local.search.status import RetrainResult
 
 
 class Refining(TypedDict, total=False):
@@ -93,13 +89,13 @@ class Study:
     @staticmethod
     def init(files: Iterable[str | Path], folder: str | Path = ".", *, encoding: str = "utf-8") -> Draft:
         """Draft a dal.toml in `folder` from the files. The result lists what is left to answer and check."""
-        from doctoragents_local.jobs.drafting.draft import init
+        from doctoragents_local.drafting.draft import init
 
         return init([Path(file) for file in files], Path(folder).resolve(), encoding)
 
     def check(self) -> Findings:
         """What was read, left out and suspect. Nothing is stored, and a likely leak is not raised."""
-        from doctoragents_local.jobs.checks.findings import check
+        from doctoragents_local.jobs.check import check
 
         with audited(self.folder, "check", {}, begin=False):
             return check(self.folder)
@@ -113,15 +109,15 @@ class Study:
             entry |= {"run": result.search.run, "release": result.release, "live": result.live}
             return result
 
-    def retrain(self, *, accept: bool = False, **options: Unpack[Refining]) -> Night:
+    def retrain(self, *, accept: bool = False, **options: Unpack[Refining]) -> RetrainResult:
         """The nightly job. It raises `HeldBack` for a broken extract, unless told to `accept` it."""
-        from doctoragents_local.jobs.nightly.retrain import retrain
+        from doctoragents_local.jobs.retrain import retrain
 
         with audited(self.folder, "retrain", {**options, "accept": accept or None}) as entry:
             return retrain(self.folder, dict(options), accept, entry)
 
     def releases(self) -> list[Listed]:
-        from doctoragents_local.jobs.listing import list_releases
+        from doctoragents_local.jobs.releases import list_releases
 
         return list_releases(self.folder)
 
@@ -159,7 +155,7 @@ class Study:
 
     def forget(self, subject: str) -> Forgot:
         """Erase a subject, keep them out of later loads, and name what was trained on them."""
-        from doctoragents_local.jobs.forget import forget
+        from doctoragents_local.erasure.subjects import forget
 
         with audited(self.folder, "forget", {}) as entry:
             result = forget(self.folder, str(subject))
@@ -223,7 +219,7 @@ class Study:
         options = {"output": output, "format": format, "explain": explain, "accept": accept or None}
         with audited(self.folder, "predict", options) as entry:
             use = self._use(release, data, entry)
-            from doctoragents_local.jobs.deliver import deliver
+            from doctoragents_local.jobs.predict import deliver
 
             predictions = deliver(use, output, format, explain=explain, accept=accept)
             entry["rows"] = predictions.table.height
@@ -232,16 +228,16 @@ class Study:
     def history(self, run: int | None = None, search: str | None = None) -> History:
         """The steps, edits and memory log of a run, by default the latest. It works during the run."""
         from doctoragents_local.data.store import Store
-        from doctoragents_local.jobs.history import history
+        from doctoragents_local.search.history import history
 
         with audited(self.folder, "history", {"run": run}, begin=False):
             return history(Store(self.folder), run, search)
 
-    def _use(self, release: int | None, data: Data | None, entry: Entry) -> Use:
+    def _use(self, release: int | None, data: Data | None, entry: Entry) -> PredictionInput:
         self._runner(self.folder)  # it starts during these imports
+        from doctoragents_local.data.digests import source_hashes
         from doctoragents_local.data.folder import as_frames
-        from doctoragents_local.jobs.predict import Use, reading_config
-        from doctoragents_local.jobs.sources import source_hashes
+        from doctoragents_local.prediction.risks import PredictionInput, reading_config
         from doctoragents_local.release.releases import Releases
 
         loaded = Releases(self.folder).load(release)
@@ -256,7 +252,7 @@ class Study:
             loaded.verify(runner)
             self._verified = loaded.manifest.hashes
         entry |= {"release": loaded.number, "inputs": source_hashes(config, root, frames)}
-        return Use(self.folder, loaded, config, root, frames, runner)
+        return PredictionInput(self.folder, loaded, config, root, frames, runner)
 
     def _runner(self, *private: Path) -> Runner:
         from doctoragents_local.pipeline.runner import Runner, open_sandbox

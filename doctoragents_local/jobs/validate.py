@@ -7,19 +7,10 @@ import numpy as np
 
 from doctoragents_local.errors import InputError
 from doctoragents_local.evaluation.estimate import value_of
-from doctoragents_local.jobs.holdout import record_look
-from doctoragents_local.jobs.opening import open_run
-from doctoragents_local.release.manifest import Effort, Performance
-
-
-class Validated(Performance):
-    """The estimate pools the folds. `mean` and `sd` are over the folds' own values, as the paper reports."""
-
-    folds: list[float | None]
-    mean: float | None
-    sd: float | None
-    search: Effort
-    warnings: tuple[str, ...]
+from doctoragents_local.evaluation.holdout import record_look
+from doctoragents_local.release.manifest import Performance
+from doctoragents_local.search.context import open_run
+from doctoragents_local.search.results import Validated
 
 
 def validate(folder: Path, options: dict[str, Any]) -> Validated:

@@ -15,7 +15,7 @@ from doctoragents_local.evaluation.model import Model, Recipe
 from doctoragents_local.pipeline.pipeline import Pipeline
 from doctoragents_local.pipeline.runner import Runner
 from doctoragents_local.release import canary
-from doctoragents_local.release.manifest import FORMAT, Manifest, Origin, Summary, libraries
+from doctoragents_local.release.manifest import FORMAT, Manifest, Origin, ReleaseSummary, libraries
 
 
 class Unusable(DalError):
@@ -45,7 +45,7 @@ def release_files(
     model: Model,
     runner: Runner,
     extract: Extract,
-    summary: Summary,
+    summary: ReleaseSummary,
     origin: Origin,
     more: Mapping[str, bytes],
 ) -> dict[str, bytes]:

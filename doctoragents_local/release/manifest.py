@@ -65,7 +65,7 @@ class Performance(BaseModel):
         metrics = intervals(
             outcome.metrics(target, margin),
             cohort["group"],
-            crossed=method == "outer_folds",
+            out_of_fold=method == "outer_folds",
             fixed=outcome.fixed_classes(target),
         )
         size = {"samples": cohort.height, "subjects": cohort["subject"].n_unique()}
@@ -84,7 +84,7 @@ class Effort(BaseModel):
     llm_tokens: int
 
 
-class Search(Effort):
+class SearchEffort(Effort):
     """How the pipeline was found."""
 
     steps: int
@@ -102,10 +102,10 @@ class Comparison(BaseModel):
     same_folds: Interval  # on the development samples. It flatters the pipeline that was searched on more
 
 
-class Summary(Performance):
+class ReleaseSummary(Performance):
     """What `optimize` reports. The figures describe the pipeline before its final refit on everyone."""
 
-    search: Search
+    search: SearchEffort
     holdout_looks: int = 0  # how often its figures could guide a choice, this run's included
     comparison: Comparison | None = None
     warnings: tuple[str, ...]
@@ -130,7 +130,7 @@ class Manifest(BaseModel):
     libraries: dict[str, str]
     hashes: dict[str, str]  # SHA-256 of every other file that prediction reads
     origin: Origin
-    summary: Summary
+    summary: ReleaseSummary
     config: Config
     outcome: AnyOutcome
     ensemble: Ensemble

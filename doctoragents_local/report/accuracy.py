@@ -7,16 +7,16 @@ import numpy as np
 
 from doctoragents_local.data.incidence import cumulative_incidence
 from doctoragents_local.evaluation import curves, metrics
+from doctoragents_local.evaluation.baselines import Baseline, Mask
 from doctoragents_local.evaluation.estimate import Interval
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes.base import Metric, Pair
 from doctoragents_local.evaluation.outcomes.survival import LOST, Survival
-from doctoragents_local.evaluation.rivals import Mask, Rival
 from doctoragents_local.report import tables
 from doctoragents_local.report.evidence import Accuracy, Contest, Line
 from doctoragents_local.report.pooled import Pooled
 from doctoragents_local.report.privacy import FEWEST, parts, undated
-from doctoragents_local.report.tested import Tested
+from doctoragents_local.report.scored import ScoredSamples
 from doctoragents_local.report.wording import percent
 
 RATES = np.linspace(0, 1, 51)
@@ -27,7 +27,7 @@ POOLS = 8
 _RANKING = ("auroc", "auprc", "concordance")
 
 
-def accuracy(tested: Tested, rivals: Sequence[Rival] = ()) -> Accuracy:
+def accuracy(tested: ScoredSamples, rivals: Sequence[Baseline] = ()) -> Accuracy:
     if tested.outcome.width > 1:
         found = _classes(tested)
     elif tested.outcome.estimator == "regressor":
@@ -40,7 +40,7 @@ def accuracy(tested: Tested, rivals: Sequence[Rival] = ()) -> Accuracy:
     return found
 
 
-def _risk(tested: Tested, rivals: Sequence[Rival]) -> Accuracy:
+def _risk(tested: ScoredSamples, rivals: Sequence[Baseline]) -> Accuracy:
     [pair] = tested.pairs
     if not tested.enough(pair):
         return Accuracy()
@@ -104,7 +104,7 @@ def _line(label: str, name: str, pooled: Pooled, x: Array) -> Line:
     return Line.of(label, x, _curve(name, pooled, x, pooled.once)[0])
 
 
-def _number(tested: Tested) -> Accuracy:
+def _number(tested: ScoredSamples) -> Accuracy:
     [pair] = tested.pairs
     at, errors = _span(pair), pair.y - pair.predicted
     bands = tested.bands(
@@ -125,7 +125,7 @@ def _number(tested: Tested) -> Accuracy:
     )
 
 
-def _classes(tested: Tested) -> Accuracy:
+def _classes(tested: ScoredSamples) -> Accuracy:
     plots = {name: list[Line]() for name in ("roc", "precision", "calibration")}
     for pair in filter(tested.enough, sorted(tested.pairs, key=lambda pair: -pair.y.sum())[:CLASSES]):
         pooled = Pooled(tested, pair)
@@ -138,7 +138,7 @@ def _classes(tested: Tested) -> Accuracy:
     return Accuracy(pooled=True, plots=plots, tables=found)
 
 
-def _contest(tested: Tested, rival: Rival) -> Contest:
+def _contest(tested: ScoredSamples, rival: Baseline) -> Contest:
     known = ~np.isnan(rival.margin[:, 0])
     size = str(parts([known.sum(), (~known).sum()])[0])
     if tested.subjects(known) < FEWEST:
@@ -176,7 +176,7 @@ def _span(pair: Pair) -> Array:
     return np.linspace(low, high, 40)
 
 
-def _groups(tested: Tested, pair: Pair, groups: Sequence[Mask]) -> Line:
+def _groups(tested: ScoredSamples, pair: Pair, groups: Sequence[Mask]) -> Line:
     """Mean outcome against mean prediction."""
     weight = np.array(groups) * pair.weight
     band = tested.bands({"": lambda w: metrics.ratio(w @ (weight * pair.y).T, w @ weight.T)})[""]
@@ -194,7 +194,7 @@ def _density(label: str, values: Array, weight: Array, size: int, at: Array, *, 
     return Line.of(label, at, height / (weight.sum() * width * np.sqrt(2 * np.pi)))
 
 
-def _incidence(tested: Tested, rows: Mask, horizon: float) -> Line:
+def _incidence(tested: ScoredSamples, rows: Mask, horizon: float) -> Line:
     """The cumulative incidence in these samples, at times between which 11 subjects have the event."""
     [pair], (event, time), ends = tested.pairs, tested.target.T[:2], np.linspace(0, horizon, 13)[1:]
     pool = tested.pools(np.searchsorted(ends[:-1], time), [rows & tested.sides(pair)[0]])

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from doctoragents_local.data.variables import WORD_LENGTH, Variable
-from doctoragents_local.evaluation.rivals import Mask
+from doctoragents_local.evaluation.baselines import Mask
 from doctoragents_local.report.crosstab import Crosstab
-from doctoragents_local.report.evidence import Table
+from doctoragents_local.report.evidence import ShownTable
 from doctoragents_local.report.privacy import FEWEST, undated
 from doctoragents_local.report.wording import figure
 
@@ -111,7 +111,7 @@ def tabulated(
     outcomes: Mapping[str, Mask],
     sides: Mapping[str, Mask],
     shared: Mapping[str, Crosstab],
-) -> tuple[Table, Table, Table | None]:
+) -> tuple[ShownTable, ShownTable, ShownTable | None]:
     """Table 1, the missing values, and Table 1 again by side of the split. A row is a patient.
 
     `shared` has the counts of the columns that another table shows too.
@@ -130,8 +130,8 @@ def tabulated(
             second += [[row[0], *row[2:]] for row in other.rows]
     missing.sort(key=lambda row: -(columns[row[0]].null_count() * 10 // size))  # tenths reveal no count
     head = ["", f"All ({size:,})", *_sized(outcomes)]
-    by_side = Table(head=["", *_sized(sides)], rows=second) if sides else None
-    return Table(head=head, rows=first), Table(head=head, rows=missing), by_side
+    by_side = ShownTable(head=["", *_sized(sides)], rows=second) if sides else None
+    return ShownTable(head=head, rows=first), ShownTable(head=head, rows=missing), by_side
 
 
 def _sized(groups: Mapping[str, Mask]) -> list[str]:

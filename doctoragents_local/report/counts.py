@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from doctoragents_local.evaluation.baselines import Mask
 from doctoragents_local.evaluation.outcomes import Outcome
 from doctoragents_local.evaluation.outcomes.binary import Risk
-from doctoragents_local.evaluation.rivals import Mask
 from doctoragents_local.report import characteristics, people
 from doctoragents_local.report.crosstab import Crosstab
 from doctoragents_local.report.privacy import Places

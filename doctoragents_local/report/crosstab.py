@@ -12,7 +12,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from doctoragents_local.evaluation.rivals import Mask
+from doctoragents_local.evaluation.baselines import Mask
 from doctoragents_local.report.privacy import Count, Places, parts, total
 
 

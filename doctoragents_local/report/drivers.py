@@ -4,11 +4,11 @@ import numpy as np
 import polars as pl
 
 from doctoragents_local.data.samples import Samples
+from doctoragents_local.evaluation.baselines import Mask
 from doctoragents_local.evaluation.explanation import explain
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.model import Model
 from doctoragents_local.evaluation.outcomes.multiclass import Multiclass
-from doctoragents_local.evaluation.rivals import Mask
 from doctoragents_local.evaluation.splits import stratified_rows
 from doctoragents_local.pipeline.definitions import define, purpose
 from doctoragents_local.pipeline.features import column_parts

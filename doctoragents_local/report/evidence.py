@@ -35,7 +35,7 @@ class Line(BaseModel):
         )
 
 
-class Table(BaseModel):
+class ShownTable(BaseModel):
     head: list[str]
     rows: list[list[str]]
 
@@ -57,7 +57,7 @@ class Accuracy(BaseModel):
     censoring: Literal["Kaplan-Meier", "Cox"] | None = None
     contests: list[Contest] = []
     plots: dict[str, list[Line]] = {}
-    tables: dict[str, Table] = {}
+    tables: dict[str, ShownTable] = {}
 
 
 class Stage(BaseModel):
@@ -73,9 +73,9 @@ class People(BaseModel):
     outcomes: list[str]
     flow: list[Stage]
     split: list[Stage]
-    characteristics: Table
-    missing: Table
-    sides: Table | None  # development against holdout
+    characteristics: ShownTable
+    missing: ShownTable
+    sides: ShownTable | None  # development against holdout
     variables: int
     described: int
     static: list[str]
@@ -114,7 +114,7 @@ class Drivers(BaseModel):
     features: list[Feature]
 
 
-class Edit(BaseModel):
+class ShownEdit(BaseModel):
     title: Quoted
     stage: str
     verdict: Verdict
@@ -124,10 +124,10 @@ class Edit(BaseModel):
     repairs: int
 
 
-class Step(BaseModel):
+class ShownStep(BaseModel):
     step: int
     score: float
-    edits: list[Edit]
+    edits: list[ShownEdit]
     memory: list[tuple[str, Quoted]]
 
 
@@ -135,7 +135,7 @@ class Story(BaseModel):
     models: list[str]  # the LLMs that answered
     calls: int
     tokens: int
-    steps: list[Step]
+    steps: list[ShownStep]
 
 
 class Validation(BaseModel):
@@ -156,7 +156,7 @@ class Instability(BaseModel):
     band: Line
 
 
-class Judgement(BaseModel):
+class FeatureGrades(BaseModel):
     """Model-labelled. Nothing in a search reads it."""
 
     model: str
@@ -173,14 +173,14 @@ class Evidence(BaseModel):
     warnings: list[Quoted]
     accuracy: Accuracy
     subgroup_names: tuple[str, ...]
-    subgroups: Table | None
+    subgroups: ShownTable | None
     people: People
     drivers: Drivers
     story: Story
     sources: dict[str, Quoted]
     nested: list[Validation] = []
     instability: Instability | None = None
-    judgement: Judgement | None = None
+    judgement: FeatureGrades | None = None
 
 
 def requoted(evidence: Evidence, rewrite: Callable[[str], str]) -> Evidence:

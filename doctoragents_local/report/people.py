@@ -7,6 +7,7 @@ import polars as pl
 
 from doctoragents_local.data.extract import Extract
 from doctoragents_local.data.samples import Samples
+from doctoragents_local.evaluation.baselines import Mask
 from doctoragents_local.evaluation.outcomes import Outcome
 from doctoragents_local.evaluation.outcomes.binary import Risk
 from doctoragents_local.evaluation.outcomes.multiclass import Multiclass
@@ -18,7 +19,6 @@ from doctoragents_local.evaluation.outcomes.survival import (
     FollowedBinary,
     Survival,
 )
-from doctoragents_local.evaluation.rivals import Mask
 from doctoragents_local.report.characteristics import quartiles
 from doctoragents_local.report.evidence import Stage
 from doctoragents_local.report.privacy import FEWEST, count, parts, total, undated

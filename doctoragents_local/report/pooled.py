@@ -8,19 +8,19 @@ says nothing of who, within a pool, had the outcome.
 import numpy as np
 
 from doctoragents_local.evaluation import metrics
+from doctoragents_local.evaluation.baselines import Mask
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes.base import Pair
 from doctoragents_local.evaluation.outcomes.binary import expit, logit
-from doctoragents_local.evaluation.rivals import Mask
 from doctoragents_local.report.privacy import Places
-from doctoragents_local.report.tested import Tested
+from doctoragents_local.report.scored import ScoredSamples
 
 CELLS = 100  # that are cut by equal numbers of samples; as many again are cut by equal expected cases
 STEEP = 20  # the slope, for each standard deviation of log-odds, where the classes are separated
 
 
 class Pooled:
-    def __init__(self, tested: Tested, pair: Pair, score: Array | None = None) -> None:
+    def __init__(self, tested: ScoredSamples, pair: Pair, score: Array | None = None) -> None:
         """Samples are in the order of `score`, which is by default the predicted risk."""
         self._raw, self._cell = pair, _cells(pair.predicted if score is None else score, pair.predicted)
         self._pool = tested.pools(self._cell, tested.sides(pair))

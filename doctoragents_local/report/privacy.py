@@ -11,7 +11,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from doctoragents_local.data.samples import Samples
-from doctoragents_local.evaluation.rivals import Mask
+from doctoragents_local.evaluation.baselines import Mask
 
 Places = NDArray[np.intp]
 
@@ -104,7 +104,7 @@ def pools(places: Places, subjects: pl.Series, sides: Sequence[Mask]) -> Places:
     return np.minimum(found, max(pool - 1, 0))
 
 
-def hushed(warning: str) -> str:
+def mask_counts(warning: str) -> str:
     """One of dal's own warnings, without its small counts."""
 
     def blurred(found: re.Match[str]) -> str:

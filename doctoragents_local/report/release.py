@@ -3,14 +3,16 @@
 from collections.abc import Sequence
 
 from doctoragents_local.data.config import Config
-from doctoragents_local.release.manifest import Summary
+from doctoragents_local.release.manifest import ReleaseSummary
 from doctoragents_local.report import plots, wording
 from doctoragents_local.report.drivers import CARDS
 from doctoragents_local.report.evidence import Evidence, Validation
 from doctoragents_local.report.page import render
 
 
-def page(evidence: Evidence, config: Config, summary: Summary, external: Sequence[Validation]) -> bytes:
+def page(
+    evidence: Evidence, config: Config, summary: ReleaseSummary, external: Sequence[Validation]
+) -> bytes:
     metrics = summary.metrics | evidence.accuracy.metrics
     # Each sentence on chance, with the title of the external validation that it is of.
     chances = [("", summary.chance)] + [

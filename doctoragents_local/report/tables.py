@@ -8,15 +8,15 @@ import numpy as np
 import polars as pl
 
 from doctoragents_local.evaluation import curves
+from doctoragents_local.evaluation.baselines import Mask
 from doctoragents_local.evaluation.estimate import Interval
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes.base import Metric, Pair
 from doctoragents_local.evaluation.outcomes.binary import Binary, Risk, logit
-from doctoragents_local.evaluation.rivals import Mask
 from doctoragents_local.report.crosstab import Crosstab
-from doctoragents_local.report.evidence import Table
+from doctoragents_local.report.evidence import ShownTable
 from doctoragents_local.report.privacy import FEWEST, count, parts, undated
-from doctoragents_local.report.tested import Tested
+from doctoragents_local.report.scored import ScoredSamples
 from doctoragents_local.report.wording import METRICS, NOT_ESTIMABLE, estimate, figure
 
 _ROUND = np.array([0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 20, 30, 40, 50, 60, 70, 80, 90]) / 100
@@ -24,7 +24,7 @@ _RATES = ("Sensitivity, %", "Specificity, %", "PPV, %", "NPV, %")
 _BRIEF = ("auroc", "mae", "calibration_slope", "observed_to_expected")  # beside the study's own metric
 
 
-def thresholds(tested: Tested, pair: Pair) -> Table:
+def thresholds(tested: ScoredSamples, pair: Pair) -> ShownTable:
     """At round risks, which no label has chosen."""
     unit = "predictions" if tested.cohort["subject"].is_duplicated().any() else "patients"
     head = ["Alert from a risk of", f"Alerts per 100 {unit}", *_RATES]
@@ -33,7 +33,7 @@ def thresholds(tested: Tested, pair: Pair) -> Table:
         quartiles = [float(f"{each:.2g}") for each in np.quantile(pair.predicted, [0.25, 0.5, 0.75])]
         risks = _splitting(tested, pair, np.union1d(risks, quartiles))
     if not len(risks):
-        return Table(head=head, rows=[])
+        return ShownTable(head=head, rows=[])
     rates = partial(curves.alerted, pair, risks)
     band = tested.bands({"": lambda weights: curves.consequences(*rates(weights))})[""]
     found, spared, prevalence = (each[0] for each in rates(np.ones((1, tested.size))))
@@ -53,15 +53,15 @@ def thresholds(tested: Tested, pair: Pair) -> Table:
             for each, interval in zip(possible.T, band[:, i].T, strict=True)
         ]
         rows.append([f"{100 * risk:.3g}%", *cells])
-    return Table(head=head, rows=rows)
+    return ShownTable(head=head, rows=rows)
 
 
-def _splitting(tested: Tested, pair: Pair, risks: Array) -> Array:
+def _splitting(tested: ScoredSamples, pair: Pair, risks: Array) -> Array:
     sides = ((pair.predicted >= risk, pair.predicted < risk) for risk in risks)
     return risks[[min(map(tested.subjects, each)) >= FEWEST for each in sides]]
 
 
-def _blurred(tested: Tested, share: float, among: Mask, rows: Mask) -> tuple[float, float]:
+def _blurred(tested: ScoredSamples, share: float, among: Mask, rows: Mask) -> tuple[float, float]:
     """The range of a share of `among`, if those in it or those not in it may only be called under 11."""
     most = (FEWEST - 1) / tested.subjects(among)
     few_in, few_out = (0 < tested.subjects(among & each) < FEWEST for each in (rows, ~rows))
@@ -83,7 +83,7 @@ def _per_hundred(least: float, most: float, interval: Array) -> str:
     return "{0:.{3}f} ({1:.{3}f} to {2:.{3}f})".format(*interval, digits)
 
 
-def errors(tested: Tested, pair: Pair) -> Table:
+def errors(tested: ScoredSamples, pair: Pair) -> ShownTable:
     rows = []
     for group in tested.grouped(pair, 5):
         y, predicted = pair.y[group], pair.predicted[group]
@@ -92,10 +92,12 @@ def errors(tested: Tested, pair: Pair) -> Table:
         rows.append(
             [figure(means[0]), f"{group.sum():,}", figure(means[1]), f"{low} to {high}", figure(means[2])]
         )
-    return Table(head=["Mean predicted", "Samples", "Mean observed", "80% of the observed", "MAE"], rows=rows)
+    return ShownTable(
+        head=["Mean predicted", "Samples", "Mean observed", "80% of the observed", "MAE"], rows=rows
+    )
 
 
-def classes(tested: Tested) -> Table:
+def classes(tested: ScoredSamples) -> ShownTable:
     """Each against the rest."""
     names, rows = ("auroc", "auprc", "calibration_slope", "observed_to_expected"), []
     for pair, size in zip(tested.pairs, parts([pair.y.sum() for pair in tested.pairs]), strict=True):
@@ -104,19 +106,21 @@ def classes(tested: Tested) -> Table:
         if tested.enough(pair):
             shown = _estimates(tested, {name: metrics[name] for name in names})
         rows.append([undated(pair.name), size.of(tested.size), *shown])
-    return Table(head=["Class", "Samples", *(METRICS[name][0] for name in names)], rows=rows)
+    return ShownTable(head=["Class", "Samples", *(METRICS[name][0] for name in names)], rows=rows)
 
 
-def confusion(tested: Tested) -> Table:
+def confusion(tested: ScoredSamples) -> ShownTable:
     said, names = tested.margin.argmax(axis=1), [undated(pair.name) for pair in tested.pairs]
     rows = [
         [name, *map(str, parts(np.bincount(said[pair.y == 1], minlength=len(names)).tolist()))]
         for name, pair in zip(names, tested.pairs, strict=True)
     ]
-    return Table(head=["True class", *(f"Predicted {name}" for name in names)], rows=rows)
+    return ShownTable(head=["True class", *(f"Predicted {name}" for name in names)], rows=rows)
 
 
-def subgroups(tested: Tested, levels: Mapping[str, pl.Series], counts: Mapping[str, Crosstab]) -> Table:
+def subgroups(
+    tested: ScoredSamples, levels: Mapping[str, pl.Series], counts: Mapping[str, Crosstab]
+) -> ShownTable:
     """`levels` has, for each name, an enum of the tested samples' levels."""
     everyone = tested.outcome.metrics(tested.target, tested.margin)
     names = [name for name in dict.fromkeys((tested.outcome.metric, *_BRIEF)) if name in everyone]
@@ -134,8 +138,8 @@ def subgroups(tested: Tested, levels: Mapping[str, pl.Series], counts: Mapping[s
                 shown = _estimates(tested, {each: metrics[each] for each in names})
             rows.append([f"{name}: {level}", *map(str, sizes), *shown])
     head = ["Subgroup", "Samples", *["With the outcome"] * risk, *(METRICS[name][0] for name in names)]
-    return Table(head=head, rows=rows)
+    return ShownTable(head=head, rows=rows)
 
 
-def _estimates(tested: Tested, metrics: Mapping[str, Metric]) -> list[str]:
+def _estimates(tested: ScoredSamples, metrics: Mapping[str, Metric]) -> list[str]:
     return [estimate(Interval.of(band), name) for name, band in tested.bands(metrics).items()]

@@ -31,7 +31,7 @@ class Member:
     busy: int = 0
 
 
-class Members:
+class ClusterMembers:
     """The nodes that are alive. A task whose node is lost runs again on another."""
 
     def __init__(self, members: list[Member]) -> None:
@@ -75,12 +75,14 @@ def serve(plan: Plan, control: socket.socket, _: int) -> None:
         return
     workers = sum(member.workers for member in members)
     control.send(json.dumps({"confinement": confinement, "workers": workers, "nodes": len(members)}).encode())
-    cluster = Members(members)
+    cluster = ClusterMembers(members)
     while (message := socket.recv_fds(control, 64, 4))[0]:
         threading.Thread(target=_relay, args=(cluster, float(message[0]), *message[1]), daemon=True).start()
 
 
-def _relay(cluster: Members, seconds: float, request: int, reply: int, prints: int, verdict: int) -> None:
+def _relay(
+    cluster: ClusterMembers, seconds: float, request: int, reply: int, prints: int, verdict: int
+) -> None:
     os.close(prints)
     try:
         with os.fdopen(request, "rb") as given, os.fdopen(reply, "wb") as file:

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from doctoragents_local.evaluation.metrics import Array, mean
 from doctoragents_local.evaluation.outcomes.base import Metric
 from doctoragents_local.evaluation.outcomes.binary import expit, logit
-from doctoragents_local.trajectory.reader import Run
+from doctoragents_local.trajectory.reader import Reading
 
 FLATTEST = 1e-3  # a slope is never negative: a few validation patients must not turn a ranking over
 
@@ -26,7 +26,7 @@ class Calibrator(BaseModel):
     seen: tuple[float, float] | None = None  # the range of the scores that it was fitted on, in log-odds
 
     @staticmethod
-    def fit(runs: Sequence[Run], y: Array, shift: float) -> "Calibrator":
+    def fit(runs: Sequence[Reading], y: Array, shift: float) -> "Calibrator":
         """Platt's, with a weak prior on the slope. `shift` corrects a case-control sample's log-odds."""
         x, base = _scaled(runs), float(logit(y.mean()))
         read = ~np.isnan(x)
@@ -44,20 +44,20 @@ class Calibrator(BaseModel):
         fitted = Calibrator(slope=slope / spread, intercept=intercept, base=base + shift, seen=seen)
         return fitted.model_copy(update={"threshold": youden(y, fitted.margins(runs))})
 
-    def margins(self, runs: Sequence[Run]) -> Array:
+    def margins(self, runs: Sequence[Reading]) -> Array:
         """Scores that barely differ give a steep slope, which beyond their range would give certainty."""
         x = _scaled(runs)
         within = np.clip(x, *self.seen) if self.seen else x
         margins = self.intercept + self.slope * within + min(self.slope, 1.0) * (x - within)
         return np.nan_to_num(margins, nan=self.base)
 
-    def risks(self, runs: Sequence[Run]) -> list[float | None]:
+    def risks(self, runs: Sequence[Reading]) -> list[float | None]:
         """None for a patient who failed: a number there would pass for a prediction."""
         risks = expit(self.margins(runs)).tolist()
         return [None if run.failure else risk for run, risk in zip(runs, risks, strict=True)]
 
 
-def _scaled(runs: Sequence[Run]) -> Array:
+def _scaled(runs: Sequence[Reading]) -> Array:
     return logit((np.array([run.expected for run in runs], np.float64) - 0.5) / 10)
 
 

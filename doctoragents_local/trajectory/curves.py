@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from doctoragents_local.evaluation.metrics import Array, auroc
 from doctoragents_local.trajectory.pool import Pool, top
-from doctoragents_local.trajectory.reader import Run
+from doctoragents_local.trajectory.reader import Reading
 
 HALVINGS = 6
 
@@ -20,7 +20,7 @@ class Point(BaseModel):
     auroc: float | None  # of the share of cases among the neighbours
 
 
-def pool_curves(pool: Pool, runs: Sequence[Run], y: Array, ks: Sequence[int]) -> list[Point]:
+def pool_curves(pool: Pool, runs: Sequence[Reading], y: Array, ks: Sequence[int]) -> list[Point]:
     """On nested, random parts of the pool, for patients who are not in it."""
     vectors = {at: run.vector for at, run in enumerate(runs) if run.vector is not None}
     order = np.random.default_rng(0).permutation(len(pool))

@@ -9,12 +9,12 @@ from dataclasses import astuple
 from typing import IO, Any
 
 from doctoragents_local.llm.protocol import Example
-from doctoragents_local.trajectory.reader import Run
+from doctoragents_local.trajectory.reader import Reading
 
 CASE_FROM, CONTROL_UP_TO = 6, 4
 
 
-def accepted(run: Run, case: bool) -> bool:
+def accepted(run: Reading, case: bool) -> bool:
     return run.score is not None and (run.score >= CASE_FROM if case else run.score <= CONTROL_UP_TO)
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, create_model
 
 from doctoragents_local.trajectory.calls import Call, Steps
 from doctoragents_local.trajectory.method import Method, text
-from doctoragents_local.trajectory.reader import Run
+from doctoragents_local.trajectory.reader import Reading
 from doctoragents_local.trajectory.record import Record
 
 CRITERIA = ("detail", "reasoning", "coherence", "overall")
@@ -26,7 +26,7 @@ class Judgement(BaseModel):
 
 
 def judge(
-    method: Method, characters: int, record: Record, ours: Run, theirs: Run
+    method: Method, characters: int, record: Record, ours: Reading, theirs: Reading
 ) -> Steps[dict[str, Result]]:
     """For each criterion, how ours fares. It wins or loses only if both orders say so."""
     if ours.failure or theirs.failure:

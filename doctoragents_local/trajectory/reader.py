@@ -33,7 +33,7 @@ class Arm:
 
 
 @dataclass
-class Run:
+class Reading:
     """One reading of one record."""
 
     replicate: int = 0
@@ -60,7 +60,7 @@ class Run:
         self.expected = sum(n * p for n, p in enumerate(answer.digits, 1)) if answer.digits else self.score
 
 
-class Reader:
+class RecordReader:
     def __init__(self, llm: LLM, method: Method) -> None:
         self.llm, self.method = llm, method
         empty = method.prompt("worker", chunk="", previous=None, memory="")
@@ -71,7 +71,7 @@ class Reader:
                 "\nServe it with a longer one, or lower  chunk_tokens  in [trajectory] and learn again."
             )
 
-    def run(self, record: Record, arm: Arm) -> Steps[list[Run]]:
+    def run(self, record: Record, arm: Arm) -> Steps[list[Reading]]:
         runs = yield from self.read(record, arm)
         calls = [(run, self._manager(record, run, arm)) for run in runs if not run.failure]
         for (run, _), answer in zip(calls, (yield [call for _, call in calls]), strict=True):
@@ -79,9 +79,9 @@ class Reader:
             run.manager = answer.example if answer and arm.examples else None
         return runs
 
-    def read(self, record: Record, arm: Arm) -> Steps[list[Run]]:
+    def read(self, record: Record, arm: Arm) -> Steps[list[Reading]]:
         """The workers' part. A record's runs share each chunk, which a back end then reads once."""
-        runs = [Run(replicate) for replicate in range(arm.runs)]
+        runs = [Reading(replicate) for replicate in range(arm.runs)]
         lots = random.Random(self.method.seed)
         try:
             for chunk in chunks(record, self.llm.count, self.method.chunk_tokens):
@@ -103,7 +103,7 @@ class Reader:
                 run.failure = "the demographics, or the name of a note, are longer than a chunk"
         return runs
 
-    def _worker(self, record: Record, chunk: Chunk, run: Run, arm: Arm) -> Call:
+    def _worker(self, record: Record, chunk: Chunk, run: Reading, arm: Arm) -> Call:
         method, lines = self.method, [each.line for each in run.memory.findings[-RECALLED:]]
 
         def prompt(xml: str, size: int) -> tuple[str, str]:
@@ -117,7 +117,7 @@ class Reader:
         sampling = (arm.temperature, run.replicate, arm.worker)
         return Call("worker", record.subject, prompt(chunk.xml, size), output, method.notes_tokens, *sampling)
 
-    def _manager(self, record: Record, run: Run, arm: Arm) -> Call:
+    def _manager(self, record: Record, run: Reading, arm: Arm) -> Call:
         assert run.last
         method, near = self.method, []
         if arm.pool is not None and arm.embedder:

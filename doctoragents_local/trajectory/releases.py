@@ -34,7 +34,7 @@ AGENTS: tuple[Agent, ...] = ("worker", "manager")
 _ADAPTER_FILES = ("adapter_config.json", "adapter_model.safetensors")
 
 
-class Model(BaseModel):
+class ReaderModel(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     backend: str
@@ -54,7 +54,7 @@ class Tuning(BaseModel):
     """One version of the two adapters."""
 
     number: int
-    model: Model
+    model: ReaderModel
     method: str  # digests: of the method, of the examples, and of each adapter's files
     examples: str
     digests: dict[Agent, str]
@@ -64,12 +64,12 @@ class Tuning(BaseModel):
     untuned_auroc: float | None = None
 
 
-class Manifest(BaseModel):
+class TrajectoryManifest(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     config: Config
     method: Method
-    model: Model
+    model: ReaderModel
     embedder: str
     k: int
     calibrator: Calibrator
@@ -82,13 +82,13 @@ class Manifest(BaseModel):
 
 
 @dataclass(frozen=True)
-class Release:
+class TrajectoryRelease:
     number: int
-    manifest: Manifest
+    manifest: TrajectoryManifest
     pool: Pool
 
 
-class Shelf:
+class TrajectoryStore:
     """Whoever writes holds the study's lock."""
 
     def __init__(self, study: Path) -> None:
@@ -102,7 +102,7 @@ class Shelf:
         self.folder.mkdir(mode=0o700, exist_ok=True)
         return self.folder
 
-    def publish(self, manifest: Manifest, pool: Pool, subjects: Iterable[str]) -> int:
+    def publish(self, manifest: TrajectoryManifest, pool: Pool, subjects: Iterable[str]) -> int:
         """Make this the live release, unless it already is. `subjects` are those whom it has learned from."""
         content, live = _parquet(pool.table), self.releases.live()
         manifest = manifest.model_copy(
@@ -120,21 +120,21 @@ class Shelf:
         self.releases.use(number)
         return number
 
-    def load(self, number: int | None) -> Release | None:
+    def load(self, number: int | None) -> TrajectoryRelease | None:
         """The given release, or the live one if there is one, after checking it against its hashes."""
         if number is None and (number := self.releases.live()) is None:
             return None
         manifest, path = self.manifest(number), self.releases.path(number) / POOL
         if not path.exists() or _sha256(content := path.read_bytes()) != manifest.pool:
             raise _damaged(path)
-        return Release(number, manifest, Pool(pl.read_parquet(content)))
+        return TrajectoryRelease(number, manifest, Pool(pl.read_parquet(content)))
 
-    def required(self, number: int | None) -> Release:
+    def required(self, number: int | None) -> TrajectoryRelease:
         if release := self.load(number):
             return release
         raise InputError(f"{self.study} has no trajectory release.\nRun  dal trajectory learn  there first.")
 
-    def manifest(self, number: int) -> Manifest:
+    def manifest(self, number: int) -> TrajectoryManifest:
         path = self.releases.path(self.releases.find(number)) / "manifest.json"
         try:
             fields = json.loads(path.read_bytes())
@@ -142,7 +142,7 @@ class Shelf:
                 raise InputError(f"{path.parent} was written by a newer dal. Upgrade dal to use it.")
             if fields.pop("seal") != digest(fields):
                 raise _damaged(path)
-            return Manifest.model_validate(fields)
+            return TrajectoryManifest.model_validate(fields)
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise _damaged(path) from None
 
@@ -233,7 +233,7 @@ class Shelf:
         return path.relative_to(self.study).as_posix()
 
 
-def _sealed(manifest: Manifest) -> bytes:
+def _sealed(manifest: TrajectoryManifest) -> bytes:
     fields = manifest.model_dump(mode="json")
     return json.dumps(fields | {"seal": digest(fields)}, indent=1).encode()
 

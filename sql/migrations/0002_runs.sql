@@ -1,4 +1,4 @@
--- Which side of the holdout each subject is on. A row is never changed: see queries/splits_read.sql.
+-- Which side of the holdout each subject is on. A row is never changed: see the query splits_read.
 CREATE TABLE splits (
     subject VARCHAR NOT NULL,
     locked  BOOLEAN NOT NULL,

@@ -7,10 +7,10 @@ import pytest
 
 from doctoragents_local import DalError, Study
 from doctoragents_local.agents import logger
-from doctoragents_local.jobs import opening
 from doctoragents_local.llm.protocol import LLMError, Reply
 from doctoragents_local.pipeline import runner
 from doctoragents_local.sandbox import Sandbox
+from doctoragents_local.search import context as opening
 from tests.support import Scripted, code, edit_table, slopes, spec, sql, write_study
 
 PRODUCT = """

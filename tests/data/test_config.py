@@ -5,7 +5,7 @@ import pytest
 
 from doctoragents_local.data.config import Config, Task, load_config
 from doctoragents_local.errors import InputError
-from doctoragents_local.jobs.settings import Settings
+from doctoragents_local.search.settings import Settings
 
 BASE = '[cohort]\npath = "c.csv"\n[[events]]\npath = "e.csv"\ncode = "code"\n'
 

@@ -14,7 +14,7 @@ from doctoragents_local.data.config import load_config
 from doctoragents_local.data.store import Store
 from doctoragents_local.errors import InputError
 from doctoragents_local.evaluation.outcomes.binary import Binary
-from doctoragents_local.jobs.meds import check_meds, meds_predictions, true_labels
+from doctoragents_local.prediction.meds import check_meds, meds_predictions, true_labels
 
 COHORT = "subject_id,prediction_time,label\n1,2024-03-20 09:00,1\n"
 BEFORE, AFTER = "2024-03-19T09:00:00Z", "2024-03-22T09:00:00Z"

@@ -9,7 +9,7 @@ import shutil
 import pytest
 
 from doctoragents_local import Study
-from doctoragents_local.jobs.synthetic import write_registry
+from doctoragents_local.data.synthetic import write_registry
 from tests.docs.manual import MANUAL, blocks, run
 from tests.support import ONE_MODEL
 

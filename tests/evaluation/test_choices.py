@@ -15,7 +15,7 @@ from doctoragents_local.evaluation.outcomes.binary import Binary, expit
 from doctoragents_local.evaluation.outcomes.regression import Regression
 from doctoragents_local.evaluation.outcomes.survival import Survival
 from doctoragents_local.evaluation.shap import add_background, contributions
-from doctoragents_local.evaluation.splits import deal
+from doctoragents_local.evaluation.splits import assign_folds
 from doctoragents_local.pipeline.learners import Boosting, Forest, Linear, Sparse, render_learner
 from doctoragents_local.pipeline.pipeline import Edit, Pipeline
 from doctoragents_local.pipeline.worker import load
@@ -27,7 +27,7 @@ BINARY = Binary(metric="auroc")
 def test_folds_keep_subjects_whole_and_share_out_the_rare_outcome(seed):
     rng = np.random.default_rng(seed)
     rows = pl.DataFrame({"subject": rng.integers(100, size=300), "y": (rng.random(300) < 0.1) * 1})
-    rows = rows.with_columns(fold=deal(rows["subject"], rows["y"].to_numpy(), 5, seed))
+    rows = rows.with_columns(fold=assign_folds(rows["subject"], rows["y"].to_numpy(), 5, seed))
     assert rows.group_by("subject").agg(pl.col("fold").n_unique())["fold"].max() == 1
     cases = rows.filter(y=1).group_by("fold").agg(pl.col("subject").n_unique())["subject"]
     assert len(cases) == 5

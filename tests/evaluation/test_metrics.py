@@ -12,7 +12,7 @@ from doctoragents_local.evaluation.outcomes.binary import Binary, expit, logit
 from doctoragents_local.evaluation.outcomes.multiclass import Multiclass
 from doctoragents_local.evaluation.outcomes.regression import Regression
 from doctoragents_local.evaluation.outcomes.survival import Survival
-from doctoragents_local.evaluation.splits import deal
+from doctoragents_local.evaluation.splits import assign_folds
 from doctoragents_local.release.manifest import Performance
 
 seeds = st.integers(0, 10**6)
@@ -115,12 +115,12 @@ def test_on_random_labels_the_outer_fold_interval_covers_chance_as_often_as_it_s
     rng, subjects, covered = np.random.default_rng(0), pl.Series(range(120)), []
     for seed in range(200):
         x, y = rng.normal(size=(120, 10)), rng.integers(2, size=120)
-        parts = deal(subjects, y, 5, seed)
+        parts = assign_folds(subjects, y, 5, seed)
         slopes = np.array([x[parts != fold].T @ (y[parts != fold] - y.mean()) for fold in range(5)])
         metric = Binary(metric="auroc").metrics(
             y[:, None] * 1.0, (x * slopes[parts]).sum(axis=1, keepdims=True)
         )
-        interval = intervals({"auroc": metric["auroc"]}, subjects, crossed=True)["auroc"]
+        interval = intervals({"auroc": metric["auroc"]}, subjects, out_of_fold=True)["auroc"]
         covered.append(interval.low < 0.5 < interval.high)
     assert 0.92 <= np.mean(covered) < 0.995
 

@@ -13,7 +13,7 @@ import pytest
 
 from doctoragents_local import Study
 from doctoragents_local.errors import DalError, InputError
-from doctoragents_local.jobs.host.node import node
+from doctoragents_local.host.node import node
 from doctoragents_local.sandbox import WorkerError
 from doctoragents_local.sandbox.cluster import SPILLING, ClusterSandbox
 from tests.support import command, write_study

@@ -14,8 +14,8 @@ import pytest
 from packaging.requirements import Requirement
 
 from doctoragents_local.errors import DalError, InputError
-from doctoragents_local.jobs.host import install
-from doctoragents_local.jobs.host.bundle import bundle
+from doctoragents_local.host import install
+from doctoragents_local.host.bundle import bundle
 
 
 def write_wheel(folder, name, number, tag="py3-none-any", **files):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from doctoragents_local.errors import DalError, InputError
-from doctoragents_local.jobs.host.node import node
+from doctoragents_local.host.node import node
 from doctoragents_local.sandbox import cluster
 from tests.host.isolation import addresses, isolated, need
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from doctoragents_local.jobs.host import doctor as module
-from doctoragents_local.jobs.host.doctor import doctor
+from doctoragents_local.host import doctor as module
+from doctoragents_local.host.doctor import doctor
 from doctoragents_local.sandbox import Sandbox
 from tests.host.isolation import isolated
 from tests.support import dal, dal_json, write_study
@@ -73,7 +73,7 @@ def test_servers(tmp_path, serve):
 def test_a_server_on_every_interface_is_noticed(tmp_path):
     source = """if True:
         import socket
-        from doctoragents_local.jobs.host.exposure import listens_everywhere
+        from doctoragents_local.host.exposure import listens_everywhere
         from doctoragents_local.llm.address import checked_address
         held = [socket.create_server((host, port)) for host, port in (("", 8000), ("127.0.0.1", 8001))]
         print([listens_everywhere(checked_address(f"http://127.0.0.1:{port}/v1")) for port in (8000, 8001)])

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from doctoragents_local.errors import DalError, InputError
-from doctoragents_local.jobs.host.serve import serve as serving
+from doctoragents_local.host.serve import serve as serving
 from doctoragents_local.llm.connect import connect
 from doctoragents_local.llm.fingerprint import unmarked
 from tests.support import dal, dal_json, write_study

@@ -8,8 +8,8 @@ import pytest
 
 from doctoragents_local import DalError, InputError, Study, files
 from doctoragents_local.data.config import Holdout
+from doctoragents_local.evaluation import holdout
 from doctoragents_local.evaluation.outcomes.binary import Binary
-from doctoragents_local.jobs import holdout
 from tests.support import (
     ONE_MODEL,
     Scripted,

@@ -12,10 +12,11 @@ from doctoragents_local.data.samples import Samples
 from doctoragents_local.evaluation import curves, metrics
 from doctoragents_local.evaluation.outcomes.binary import Binary, expit, logit
 from doctoragents_local.evaluation.outcomes.survival import Survival
-from doctoragents_local.report import characteristics, counts, drivers, people, tables, tested
+from doctoragents_local.report import characteristics, counts, drivers, people, tables
+from doctoragents_local.report import scored as tested
 from doctoragents_local.report.accuracy import RATES, accuracy
 from doctoragents_local.report.pooled import Pooled
-from doctoragents_local.report.privacy import WITHHELD, hushed, parts, pools, redacted, undated
+from doctoragents_local.report.privacy import WITHHELD, mask_counts, parts, pools, redacted, undated
 
 
 @given(st.lists(st.integers(0, 14), max_size=3), st.integers(40, 400))
@@ -53,7 +54,10 @@ def counts_shown(cells, outcome, split):
         }
     )
     sides, rows = ({"Development": ~held, "Holdout": held}, held) if split else ({}, who >= 0)
-    values, found = pl.Series(level), tested.Tested(outcome, cohort.filter(rows), np.zeros((rows.sum(), 1)))
+    values, found = (
+        pl.Series(level),
+        tested.ScoredSamples(outcome, cohort.filter(rows), np.zeros((rows.sum(), 1))),
+    )
     levels = {"x": characteristics.levels(values.filter(rows), found.cohort["subject"], 12)}
     joint = counts.joint_counts(outcome, cohort, rows, {"x": values}, levels)
     return (
@@ -126,7 +130,7 @@ def test_thresholds_read_the_same_for_any_small_number_of_missed_cases():
         risk = np.r_[[0.03] * missed, [0.6] * (100 - missed), [0.03] * 200, [0.6] * 50]
         label = np.r_[["1"] * 100, ["0"] * 250]
         cohort = pl.DataFrame({"subject": range(350), "group": range(350), "label": label})
-        found = tested.Tested(Binary(metric="auroc"), cohort, logit(risk)[:, None])
+        found = tested.ScoredSamples(Binary(metric="auroc"), cohort, logit(risk)[:, None])
         return tables.thresholds(found, found.pairs[0]).rows[0]
 
     assert row(1) == row(10)
@@ -137,7 +141,7 @@ def test_thresholds_read_the_same_for_any_small_number_of_missed_cases():
 def scored(margin, y, each=1):
     who = np.arange(len(y)) // each
     cohort = pl.DataFrame({"subject": who, "group": who, "label": y.astype(int).astype(str)})
-    return tested.Tested(Binary(metric="auroc"), cohort, margin[:, None])
+    return tested.ScoredSamples(Binary(metric="auroc"), cohort, margin[:, None])
 
 
 def simulated(size, level=-1.5, slope=1.0):
@@ -200,7 +204,7 @@ def test_an_incidence_curve_rises_by_11_events_or_more():
     margin, event = simulated(600, -1)
     time = np.where(event, np.random.default_rng(1).uniform(0, 12, 600), 13)
     cohort = pl.DataFrame({"subject": range(600), "group": range(600), "label": (event * 1).astype(str)})
-    found = tested.Tested(
+    found = tested.ScoredSamples(
         Survival(metric="auroc", horizon=12), cohort.with_columns(followup=time), margin[:, None]
     )
     lines, groups = accuracy(found).plots["incidence"], Pooled(found, found.pairs[0]).groups(4)
@@ -237,9 +241,9 @@ def test_dates_are_withheld(date):
 
 
 def test_warnings_lose_their_small_counts_only():
-    assert hushed("3 of 278 labels are blank.") == "Fewer than 11 labels are blank."
-    assert hushed("Only 10 subjects have it.") == "Only fewer than 11 subjects have it."
-    assert hushed("1,297 of 1,300 samples lack it.") == "Nearly all of 1,300 samples lack it."
+    assert mask_counts("3 of 278 labels are blank.") == "Fewer than 11 labels are blank."
+    assert mask_counts("Only 10 subjects have it.") == "Only fewer than 11 subjects have it."
+    assert mask_counts("1,297 of 1,300 samples lack it.") == "Nearly all of 1,300 samples lack it."
     for kept in (
         "300 of 300 rows",
         "0 events",
@@ -248,7 +252,7 @@ def test_warnings_lose_their_small_counts_only():
         "2 earlier run(s)",
         "110 subjects",
     ):
-        assert hushed(kept) == kept
+        assert mask_counts(kept) == kept
 
 
 def test_free_text_loses_what_came_from_records():

@@ -14,11 +14,11 @@ from doctoragents_local import DalError, InputError, Study
 from doctoragents_local.evaluation.estimate import Interval
 from doctoragents_local.evaluation.outcomes.binary import Binary
 from doctoragents_local.evaluation.outcomes.regression import Regression
-from doctoragents_local.jobs.report import files
 from doctoragents_local.llm.protocol import Reply
 from doctoragents_local.release.manifest import Comparison
 from doctoragents_local.release.releases import Releases
-from doctoragents_local.report import people, plots, tables, tested
+from doctoragents_local.report import files, people, plots, tables
+from doctoragents_local.report import scored as tested
 from doctoragents_local.report.accuracy import accuracy
 from tests.support import Scripted, dal, dal_json, edit_file, edit_table, snapshot, sql, write_study
 
@@ -133,7 +133,7 @@ def test_a_gain_over_the_live_release_has_the_sign_of_the_metrics_own_change(sea
 def test_samples_are_not_called_patients(each, unit, after):
     row, outcome = np.arange(120), Binary(metric="auroc")
     cohort = pl.DataFrame({"subject": row // each, "group": row // each, "label": (row % 2).astype(str)})
-    found = tested.Tested(outcome, cohort, np.linspace(-3, 3, 120)[:, None])
+    found = tested.ScoredSamples(outcome, cohort, np.linspace(-3, 3, 120)[:, None])
     assert tables.thresholds(found, found.pairs[0]).head[1] == f"Alerts per 100 {unit}"
     assert people.stage("", outcome, cohort).lines[1] == f"With the outcome: 60 (50%){after}"
 
@@ -384,7 +384,7 @@ def test_degenerate_predictions_are_drawn(outcome, spread):
     cohort = pl.DataFrame(
         {"subject": range(60), "group": range(60), "label": y.astype(str), "label_number": y * 1.0}
     )
-    found = accuracy(tested.Tested(outcome, cohort, (spread * (y - 0.5) - 0.6)[:, None]))
+    found = accuracy(tested.ScoredSamples(outcome, cohort, (spread * (y - 0.5) - 0.6)[:, None]))
     risk = outcome.kind == "binary"
     assert "<path" in plots.calibration(found, risk) + plots.density(
         found.plots["density" if risk else "errors"], risk

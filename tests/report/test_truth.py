@@ -7,10 +7,11 @@ import polars as pl
 import pytest
 
 from doctoragents_local.evaluation import estimate
+from doctoragents_local.evaluation.baselines import Baseline
 from doctoragents_local.evaluation.outcomes.binary import Binary, expit, logit
 from doctoragents_local.evaluation.outcomes.survival import Survival
-from doctoragents_local.evaluation.rivals import Rival
-from doctoragents_local.report import counts, plots, tables, tested
+from doctoragents_local.report import counts, plots, tables
+from doctoragents_local.report import scored as tested
 from doctoragents_local.report.accuracy import accuracy
 
 
@@ -22,7 +23,7 @@ def _few_resamples(monkeypatch):
 def scored(outcome, risk, label, **more):
     who = np.arange(len(risk))
     cohort = pl.DataFrame({"subject": who, "group": who, "time": 0, "label": (label * 1).astype(str), **more})
-    return tested.Tested(outcome, cohort, logit(risk)[:, None])
+    return tested.ScoredSamples(outcome, cohort, logit(risk)[:, None])
 
 
 def by_subgroup(found, level):
@@ -53,7 +54,7 @@ def test_sites_with_different_follow_up_are_both_found_calibrated():
 def test_a_comparator_that_one_site_has_is_scored_under_that_sites_follow_up():
     found, risk, brief = two_sites()
     margin = np.where(brief, logit(risk.mean()), np.nan)[:, None]
-    [contest] = accuracy(found, [Rival("comparator", margin, margin)]).contests
+    [contest] = accuracy(found, [Baseline("comparator", margin, margin)]).contests
     assert contest.metrics["brier"][1].value == pytest.approx(risk.mean() * (1 - risk.mean()), abs=0.007)
     assert contest.metrics["auprc"][1].value == pytest.approx(risk.mean(), abs=0.02)
 

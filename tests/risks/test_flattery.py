@@ -7,12 +7,12 @@ import polars as pl
 import pytest
 
 from doctoragents_local import InputError, Study
+from doctoragents_local.checks.inputs import read_inputs
 from doctoragents_local.data.config import load_config
 from doctoragents_local.data.store import Store
 from doctoragents_local.evaluation.estimate import Interval
-from doctoragents_local.jobs.checks.inputs import read_inputs
-from doctoragents_local.jobs.publish import _objections
 from doctoragents_local.release.manifest import Comparison
+from doctoragents_local.search.publish import _objections
 from tests.risks.simulation import run
 from tests.support import ONE_MODEL, edit_file, edit_table, write_study
 

@@ -12,9 +12,8 @@ from unittest.mock import patch
 
 from benchmarks.trajectory.cohort import write_cohort
 from benchmarks.trajectory.scripted import Hashed
-from doctoragents_local import Study
+from doctoragents_local import Study, audit
 from doctoragents_local.files import shipped
-from doctoragents_local.jobs import audit
 from doctoragents_local.release.manifest import FORMAT
 from tests.risks.simulation import Design, simulate
 from tests.support import ONE_MODEL, Scripted, edit_file, slopes, spec, write_study

@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.trajectory.scripted import Hashed
 from doctoragents_local import Study
-from doctoragents_local.jobs.report.files import kept
+from doctoragents_local.report.files import kept
 from tests.risks.simulation import Design, people
 from tests.storage import archives
 from tests.support import edit_table

@@ -12,9 +12,9 @@ from benchmarks.trajectory.cohort import write_cohort
 from benchmarks.trajectory.scripted import Hashed, serving
 from doctoragents_local import DalError, DataWarning, HeldBack, InputError, Study
 from doctoragents_local.jobs.trajectory.nightly import grow_pool
-from doctoragents_local.jobs.trajectory.roles import ROLES, read_roles
 from doctoragents_local.llm.protocol import LLMError
-from doctoragents_local.trajectory.releases import Model, Shelf
+from doctoragents_local.trajectory.releases import ReaderModel, TrajectoryStore
+from doctoragents_local.trajectory.roles import ROLES, read_roles
 from tests.support import edit_file, edit_table, snapshot, sql
 from tests.trajectory.support import SETTINGS, Spy, append, cli, run, subjects
 
@@ -177,7 +177,7 @@ def test_a_release_refuses_another_model_and_changed_files(learned):
 def test_a_release_tells_a_folders_weights_by_their_fingerprint(made, asked, same):
     (backend, name), llm = made.split(), Spy()
     llm.backend, llm.name = asked.split()
-    assert Model(backend=backend, name=name, preset="scripted", url=None).is_(llm) == same
+    assert ReaderModel(backend=backend, name=name, preset="scripted", url=None).is_(llm) == same
 
 
 def test_names_that_were_stored_without_a_fingerprint_still_find_their_model(lung):
@@ -283,7 +283,7 @@ def test_adapters_are_adopted_only_if_they_do_better(lung, tmp_path, monkeypatch
     workers, managers = trained
     assert len(managers) == sum(result.accepted_runs.values()) < len(workers)
     assert all("<similar>" in each.user and json.loads(each.reply)["score"] != 4 for each in managers)
-    shelf = Shelf(lung)
+    shelf = TrajectoryStore(lung)
     assert shelf.tuned_on(shelf.tunings()[0]) <= subjects(lung, "roles", "role = 'training'")
 
     again = run(lung, "tune", llm=Spy(blind), weights=tmp_path)

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from pathlib import Path
 
 from doctoragents_local.data.store import Store
-from doctoragents_local.jobs.trajectory.roles import ROLES, read_roles
+from doctoragents_local.trajectory.roles import ROLES, read_roles
 from tests.support import sql
 from tests.trajectory.support import Spy, run
 

@@ -19,7 +19,7 @@ from doctoragents_local.trajectory.chunks import as_xml, chunks
 from doctoragents_local.trajectory.memory import Memory
 from doctoragents_local.trajectory.method import Claim
 from doctoragents_local.trajectory.pool import Pool
-from doctoragents_local.trajectory.reader import Run, _keep
+from doctoragents_local.trajectory.reader import Reading, _keep
 from doctoragents_local.trajectory.record import Entry, Record, escape
 
 LONG = "The patient was seen in the clinic today and has a cough that has lasted for three whole weeks."
@@ -181,10 +181,10 @@ def test_calibration_and_the_threshold_agree_with_scikit_learn():
     rng = np.random.default_rng(0)
     x = rng.normal(size=4000)
     y = (rng.logistic(size=4000) < 2 * x - 1).astype(float)
-    runs = [Run(expected=0.5 + 10 / (1 + np.exp(-each))) for each in x]
+    runs = [Reading(expected=0.5 + 10 / (1 + np.exp(-each))) for each in x]
     fitted = Calibrator.fit(runs, y, shift=-3)
     assert (fitted.slope, fitted.intercept) == pytest.approx((2, -4), abs=0.15)
-    assert fitted.margins([Run(failure="none")]) == pytest.approx(np.log(y.mean() / (1 - y.mean())) - 3)
+    assert fitted.margins([Reading(failure="none")]) == pytest.approx(np.log(y.mean() / (1 - y.mean())) - 3)
     assert Calibrator.fit(runs, 1 - y, 0).slope > 0
     false, true, cuts = metrics.roc_curve(y, x)
     flagged = x >= youden(y, x)
@@ -225,8 +225,8 @@ def test_a_comment_never_replaces_its_value(tmp_path, value, comment, written):
 @pytest.mark.parametrize("spread", [0, 1e-9, 1e-4, 0.01])
 def test_scores_that_barely_differ_give_no_certainty_about_others(spread):
     y = np.arange(40) % 2.0
-    runs = [Run(expected=5 + spread * (label + at % 5)) for at, label in enumerate(y)]
-    low, middle, high = Calibrator.fit(runs, y, 0).risks([Run(expected=each) for each in (2, 5, 8)])
+    runs = [Reading(expected=5 + spread * (label + at % 5)) for at, label in enumerate(y)]
+    low, middle, high = Calibrator.fit(runs, y, 0).risks([Reading(expected=each) for each in (2, 5, 8)])
     assert 0.02 < low < middle < high < 0.98
 
 

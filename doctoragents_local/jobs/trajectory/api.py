@@ -13,18 +13,18 @@ from doctoragents_local.errors import DataWarning, InputError
 if TYPE_CHECKING:
     import polars as pl
 
-    from doctoragents_local.agents.progress import Progress
-    from doctoragents_local.jobs.study import Data
+    from doctoragents_local.jobs.options import Data
     from doctoragents_local.jobs.trajectory.compare import Compared
-    from doctoragents_local.jobs.trajectory.evaluate import Evaluated
+    from doctoragents_local.jobs.trajectory.evaluate import TrajectoryEvaluated
     from doctoragents_local.jobs.trajectory.extract import Extracted
     from doctoragents_local.jobs.trajectory.learn import Learned
-    from doctoragents_local.jobs.trajectory.predict import Predictions
+    from doctoragents_local.jobs.trajectory.predict import TrajectoryPredictions
     from doctoragents_local.jobs.trajectory.tune import Tuned
     from doctoragents_local.llm.protocol import LLM, Embedder
+    from doctoragents_local.progress import Progress
 
 
-class Options(TypedDict, total=False):
+class ReaderOptions(TypedDict, total=False):
     """None leaves the default."""
 
     backend: Literal["vllm", "transformers"] | None
@@ -40,7 +40,7 @@ class Trajectory:
         self.folder = folder
 
     def predict(
-        self, data: Data | None = None, *, release: int | None = None, **options: Unpack[Options]
+        self, data: Data | None = None, *, release: int | None = None, **options: Unpack[ReaderOptions]
     ) -> pl.DataFrame:
         """A row for each cohort row, in order. Failures and other troubles come as a `DataWarning`."""
         predictions = self.predictions(data, release=release, **options)
@@ -55,17 +55,17 @@ class Trajectory:
         release: int | None = None,
         output: str | Path | None = None,
         pages: Collection[str] = (),
-        **options: Unpack[Options],
-    ) -> Predictions:
+        **options: Unpack[ReaderOptions],
+    ) -> TrajectoryPredictions:
         """As `predict`, with the facts of the run. Each subject in `pages` gets an HTML page."""
         pages = (pages,) if isinstance(pages, str) else pages
         return cast(
-            "Predictions",
+            "TrajectoryPredictions",
             self._run("predict", options, data=data, release=release, output=output, pages=pages),
         )
 
     def learn(
-        self, *, embedder: str | None = None, accept: bool = False, **options: Unpack[Options]
+        self, *, embedder: str | None = None, accept: bool = False, **options: Unpack[ReaderOptions]
     ) -> Learned:
         """Bring the experience pool up to date, choose k, calibrate, and make that the live release.
 
@@ -74,7 +74,7 @@ class Trajectory:
         return cast("Learned", self._run("learn", options, embedder=embedder, accept=accept or None))
 
     def tune(
-        self, *, limit: int | None = None, weights: str | Path | None = None, **options: Unpack[Options]
+        self, *, limit: int | None = None, weights: str | Path | None = None, **options: Unpack[ReaderOptions]
     ) -> Tuned:
         """Train both adapters, on at most `limit` samples. They are released only if `adopted`."""
         return cast("Tuned", self._run("tune", options, limit=limit, weights=weights))
@@ -85,11 +85,13 @@ class Trajectory:
         *,
         release: int | None = None,
         arms: Collection[str] = (),
-        **options: Unpack[Options],
-    ) -> Evaluated:
+        **options: Unpack[ReaderOptions],
+    ) -> TrajectoryEvaluated:
         """The arms, by default all, on the test patients or on labelled `data`."""
         arms = (arms,) if isinstance(arms, str) else arms
-        return cast("Evaluated", self._run("evaluate", options, data=data, release=release, arms=arms))
+        return cast(
+            "TrajectoryEvaluated", self._run("evaluate", options, data=data, release=release, arms=arms)
+        )
 
     def compare(
         self,
@@ -101,7 +103,7 @@ class Trajectory:
         judge_url: str | None = None,
         limit: int | None = None,
         release: int | None = None,
-        **options: Unpack[Options],
+        **options: Unpack[ReaderOptions],
     ) -> Compared:
         """Two arms' rationales before a judge: by default the release's and the chain's."""
         judged = {"judge": judge, "judge_backend": judge_backend, "judge_url": judge_url}
@@ -110,15 +112,15 @@ class Trajectory:
             self._run("compare", options, first=first, second=second, limit=limit, release=release, **judged),
         )
 
-    def extract(self, *, output: str | Path | None = None, **options: Unpack[Options]) -> Extracted:
+    def extract(self, *, output: str | Path | None = None, **options: Unpack[ReaderOptions]) -> Extracted:
         """Store each record's findings as events for `optimize`. A copy goes to `output`."""
         return cast("Extracted", self._run("extract", options, output=output))
 
-    def _run(self, job: str, options: Options, **own: Any) -> object:
+    def _run(self, job: str, options: ReaderOptions, **own: Any) -> object:
+        from doctoragents_local.audit import audited
         from doctoragents_local.files import locked
-        from doctoragents_local.jobs.audit import audited
 
-        if unknown := options.keys() - Options.__annotations__.keys():
+        if unknown := options.keys() - ReaderOptions.__annotations__.keys():
             raise TypeError(f"{job}() got an unexpected keyword argument {min(unknown)!r}")
         given = {key: value for key, value in {**options, **own}.items() if value is not None}
         if given.get("limit", 2) < 2:

@@ -8,14 +8,14 @@ from pydantic import BaseModel
 from scipy.stats import binomtest
 
 from doctoragents_local.errors import InputError
-from doctoragents_local.jobs.trajectory.session import Options, Result
-from doctoragents_local.jobs.trajectory.testing import open_testing
 from doctoragents_local.llm.connect import open_llm
 from doctoragents_local.trajectory.calls import Calls
 from doctoragents_local.trajectory.judge import CRITERIA, judge
+from doctoragents_local.trajectory.session import Options, ReaderResult
+from doctoragents_local.trajectory.testing import open_testing
 
 
-class Tally(BaseModel):
+class Votes(BaseModel):
     """For the first arm. A win or a loss holds in both orders."""
 
     wins: int = 0
@@ -26,13 +26,13 @@ class Tally(BaseModel):
     p: float | None = None  # of a two-sided sign test, which takes the samples to be independent
 
 
-class Compared(Result):
+class Compared(ReaderResult):
     release: int
     first: str
     second: str
     judge: str
     samples: int
-    criteria: dict[str, Tally]
+    criteria: dict[str, Votes]
 
 
 def compare(folder: Path, options: Options) -> Compared:
@@ -79,6 +79,6 @@ def compare(folder: Path, options: Options) -> Compared:
         )
 
 
-def _tally(counts: Counter[str]) -> Tally:
+def _tally(counts: Counter[str]) -> Votes:
     decided = counts["wins"] + counts["losses"]
-    return Tally(**counts, p=binomtest(counts["wins"], decided).pvalue if decided else None)
+    return Votes(**counts, p=binomtest(counts["wins"], decided).pvalue if decided else None)

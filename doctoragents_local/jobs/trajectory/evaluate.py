@@ -14,21 +14,21 @@ from doctoragents_local.data.profile import build_profile
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import InputError
 from doctoragents_local.evaluation.estimate import Interval, intervals
+from doctoragents_local.evaluation.holdout import MIN_LOCKED
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes import Outcome
 from doctoragents_local.evaluation.outcomes.base import Metric
 from doctoragents_local.evaluation.outcomes.binary import logit
 from doctoragents_local.evaluation.paired import difference
-from doctoragents_local.jobs.holdout import MIN_LOCKED
-from doctoragents_local.jobs.report.subgroups import LEVELS, cohort_column, unknown
-from doctoragents_local.jobs.trajectory.choosing import calibrated
-from doctoragents_local.jobs.trajectory.pages import write_evaluation
-from doctoragents_local.jobs.trajectory.session import Options, Result
-from doctoragents_local.jobs.trajectory.testing import ARMS, Testing, open_testing
 from doctoragents_local.report.characteristics import latest, levels
+from doctoragents_local.report.subgroups import LEVELS, cohort_column, unknown
+from doctoragents_local.report.trajectory_pages import write_evaluation
 from doctoragents_local.trajectory.calibration import at_threshold
+from doctoragents_local.trajectory.choosing import calibrated
 from doctoragents_local.trajectory.curves import Point, pool_curves
-from doctoragents_local.trajectory.reader import Run
+from doctoragents_local.trajectory.reader import Reading
+from doctoragents_local.trajectory.session import Options, ReaderResult
+from doctoragents_local.trajectory.testing import ARMS, Testing, open_testing
 
 Mask = NDArray[np.bool_]
 
@@ -45,7 +45,7 @@ class Size(BaseModel):
     cases: int
 
 
-class Evaluated(Result):
+class TrajectoryEvaluated(ReaderResult):
     release: int
     adapters: int | None
     adopted: bool
@@ -64,10 +64,10 @@ class Evaluated(Result):
 class _Margins:
     margin: Array
     threshold: float
-    runs: list[Run]
+    runs: list[Reading]
 
 
-def evaluate(folder: Path, options: Options) -> Evaluated:
+def evaluate(folder: Path, options: Options) -> TrajectoryEvaluated:
     asked = list(options.get("arms") or ARMS)
     with open_testing(folder, options, asked) as testing:
         session, cohort, outcome = testing.session, testing.cohort, testing.roles.inputs.outcome
@@ -88,7 +88,7 @@ def evaluate(folder: Path, options: Options) -> Evaluated:
         }
         retrieving = found.get("pool") or found.get("both")
         ks = sorted(testing.roles.config.trajectory.neighbours)
-        result = Evaluated(
+        result = TrajectoryEvaluated(
             **session.facts,
             release=testing.release.number,
             adapters=testing.tuning.number if testing.tuning else None,

@@ -11,20 +11,20 @@ import polars as pl
 from doctoragents_local.data.config import within
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import DalError, HeldBack
-from doctoragents_local.jobs.trajectory.choosing import choose, publish
-from doctoragents_local.jobs.trajectory.roles import Roles, read_roles
-from doctoragents_local.jobs.trajectory.session import Options, Result, Session, open_session
 from doctoragents_local.llm.connect import open_embedder
 from doctoragents_local.llm.protocol import Embedder
 from doctoragents_local.trajectory.calls import digest
+from doctoragents_local.trajectory.choosing import choose, publish
 from doctoragents_local.trajectory.pool import SCHEMA, Pool
-from doctoragents_local.trajectory.reader import Arm, Run
-from doctoragents_local.trajectory.releases import Manifest, Shelf
+from doctoragents_local.trajectory.reader import Arm, Reading
+from doctoragents_local.trajectory.releases import TrajectoryManifest, TrajectoryStore
+from doctoragents_local.trajectory.roles import Roles, read_roles
+from doctoragents_local.trajectory.session import Options, ReaderResult, Session, open_session
 
 SAVED_AT_ONCE = 500  # entries
 
 
-class Growth(Result):
+class Growth(ReaderResult):
     pool: int  # entries
     added: int
     removed: int
@@ -42,7 +42,7 @@ class Learned(Growth):
 
 
 def learn(folder: Path, options: Options) -> Learned:
-    roles, shelf = read_roles(folder), Shelf(folder)
+    roles, shelf = read_roles(folder), TrajectoryStore(folder)
     live = live_manifest(shelf)
     subjects, earlier = roles.inputs.cohort["subject"], live.model if live else None
     with open_session(folder, roles.config, options, subjects, earlier=earlier) as session:
@@ -76,7 +76,7 @@ def learn(folder: Path, options: Options) -> Learned:
         )
 
 
-def live_manifest(shelf: Shelf) -> Manifest | None:
+def live_manifest(shelf: TrajectoryStore) -> TrajectoryManifest | None:
     """None also where it is damaged, which learning again mends."""
     try:
         return shelf.manifest(live) if (live := shelf.releases.live()) else None
@@ -125,7 +125,7 @@ def grow(session: Session, roles: Roles, embedder: Embedder) -> tuple[Pool, Grow
     return pool, Growth(**session.facts, **counts, pool=len(pool), embedder=embedder.name)
 
 
-def _entries(samples: pl.DataFrame, chains: Iterator[tuple[int, list[Run]]]) -> Iterator[dict[str, Any]]:
+def _entries(samples: pl.DataFrame, chains: Iterator[tuple[int, list[Reading]]]) -> Iterator[dict[str, Any]]:
     """The run with the highest score for a case, and the lowest for a control, right or wrong."""
     for at, runs in chains:
         sample = samples.select("subject", "time", "digest", "label").row(at, named=True)

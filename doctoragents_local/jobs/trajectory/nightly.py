@@ -9,12 +9,12 @@ def grow_pool(folder: Path) -> int | None:
         return None
     from doctoragents_local.files import locked
     from doctoragents_local.jobs.trajectory.learn import grow
-    from doctoragents_local.jobs.trajectory.roles import read_roles
-    from doctoragents_local.jobs.trajectory.session import open_session
-    from doctoragents_local.trajectory.releases import Shelf
+    from doctoragents_local.trajectory.releases import TrajectoryStore
+    from doctoragents_local.trajectory.roles import read_roles
+    from doctoragents_local.trajectory.session import open_session
 
     with locked(folder):
-        shelf, roles = Shelf(folder), read_roles(folder)
+        shelf, roles = TrajectoryStore(folder), read_roles(folder)
         live = shelf.manifest(shelf.releases.find(None))
         with open_session(folder, roles.config, {}, roles.training["subject"], release=live) as session:
             return grow(session, roles, session.embedder(live.embedder))[1].added

@@ -7,27 +7,24 @@ from pathlib import Path
 
 import polars as pl
 
+from doctoragents_local.checks.admission import blank_warnings
+from doctoragents_local.data import export
 from doctoragents_local.data.config import Config, load_config
-from doctoragents_local.data.extract import read_extract
-from doctoragents_local.data.folder import as_frames
-from doctoragents_local.data.samples import build_samples
+from doctoragents_local.data.export import table_files
 from doctoragents_local.data.visibility import SAME_DAY_EVENTS, SAME_DAY_NOTES
 from doctoragents_local.errors import DalError, InputError
-from doctoragents_local.jobs import export
-from doctoragents_local.jobs.admission import blank_warnings
-from doctoragents_local.jobs.predict import table_files
-from doctoragents_local.jobs.trajectory.pages import write_patient
-from doctoragents_local.jobs.trajectory.roles import notes_config
-from doctoragents_local.jobs.trajectory.session import Options, Result, open_session
+from doctoragents_local.report.trajectory_pages import write_patient
 from doctoragents_local.trajectory.calibration import Calibrator
+from doctoragents_local.trajectory.inputs import data_root, read_records
 from doctoragents_local.trajectory.reader import Arm
-from doctoragents_local.trajectory.record import Records
-from doctoragents_local.trajectory.releases import Manifest, Release, Shelf
+from doctoragents_local.trajectory.releases import TrajectoryManifest, TrajectoryRelease, TrajectoryStore
+from doctoragents_local.trajectory.roles import notes_config
+from doctoragents_local.trajectory.session import Options, ReaderResult, open_session
 
 UNCALIBRATED = "no trajectory release has calibrated the score"
 
 
-class Predicted(Result):
+class Predicted(ReaderResult):
     release: int | None
     rows: int
     failed: int
@@ -38,28 +35,20 @@ class Predicted(Result):
 
 
 @dataclass(frozen=True)
-class Predictions:
+class TrajectoryPredictions:
     table: pl.DataFrame
     facts: Predicted
 
 
-def reading_config(folder: Path, release: Release | None) -> Config:
+def reading_config(folder: Path, release: TrajectoryRelease | None) -> Config:
     if release is None:
         return notes_config(folder)
     frozen = release.manifest.config
     return frozen.spelled_like(load_config(folder)) if (folder / "dal.toml").exists() else frozen
 
 
-def read_records(folder: Path, config: Config, data: object, *, labelled: bool) -> Records:
-    frames = as_frames(data) if isinstance(data, Mapping) else None
-    extract = read_extract(
-        config, data_root(folder, config, data), labelled=labelled, frames=frames, named=True
-    )
-    return Records(extract, build_samples(extract, elsewhere=True))
-
-
-def predict(folder: Path, options: Options) -> Predictions:
-    release = Shelf(folder).load(options.get("release"))
+def predict(folder: Path, options: Options) -> TrajectoryPredictions:
+    release = TrajectoryStore(folder).load(options.get("release"))
     manifest, config = release.manifest if release else None, reading_config(folder, release)
     data, output = options.get("data"), options.get("output")
     if output:
@@ -78,7 +67,7 @@ def predict(folder: Path, options: Options) -> Predictions:
         if release and manifest:
             arm = session.arm(manifest.tuning, release.pool, manifest.embedder, manifest.k)
             calibrator = manifest.calibrator
-            if manifest.tuning and Shelf(folder).retired(manifest.tuning):
+            if manifest.tuning and TrajectoryStore(folder).retired(manifest.tuning):
                 session.warnings.append(
                     "This release's adapters learned from a subject who was forgotten. "
                     "Run  dal trajectory learn"
@@ -119,10 +108,10 @@ def predict(folder: Path, options: Options) -> Predictions:
             pages=list(dict.fromkeys(pages)),
             data=records.extract.digest,
         )
-        return Predictions(table, facts)
+        return TrajectoryPredictions(table, facts)
 
 
-def _warnings(manifest: Manifest | None, tallies: Mapping[str, int]) -> Iterator[str]:
+def _warnings(manifest: TrajectoryManifest | None, tallies: Mapping[str, int]) -> Iterator[str]:
     if manifest is None:
         yield (
             "Without a trajectory release there is no calibrated risk, and  mean_score  only ranks patients. "
@@ -136,7 +125,3 @@ def _warnings(manifest: Manifest | None, tallies: Mapping[str, int]) -> Iterator
         yield f"{lacking:,} samples have no event before their prediction time."
     if hidden := tallies.get(SAME_DAY_NOTES, 0) + tallies.get(SAME_DAY_EVENTS, 0):
         yield f"{hidden:,} notes or events of the prediction's day may have come after it, and were not read."
-
-
-def data_root(folder: Path, config: Config, data: object) -> Path:
-    return Path(data).resolve() if isinstance(data, str | Path) else folder / config.data

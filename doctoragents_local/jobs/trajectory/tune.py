@@ -12,22 +12,22 @@ import polars as pl
 from doctoragents_local.errors import HeldBack, InputError
 from doctoragents_local.evaluation.estimate import resamples
 from doctoragents_local.evaluation.outcomes.base import LOSSES
-from doctoragents_local.jobs.trajectory.choosing import Choice, choose, of_training, publish
 from doctoragents_local.jobs.trajectory.learn import sampling
-from doctoragents_local.jobs.trajectory.roles import Roles, read_roles
-from doctoragents_local.jobs.trajectory.session import Options, Result, Session, open_session
 from doctoragents_local.llm.connect import extra, find_weights
 from doctoragents_local.llm.fingerprint import fingerprint, mark_of
 from doctoragents_local.llm.presets import presets
 from doctoragents_local.trajectory.calls import digest
+from doctoragents_local.trajectory.choosing import Choice, choose, of_training, publish
 from doctoragents_local.trajectory.examples import Examples, accepted
 from doctoragents_local.trajectory.reader import Arm
-from doctoragents_local.trajectory.releases import AGENTS, Agent, Shelf, Tuning
+from doctoragents_local.trajectory.releases import AGENTS, Agent, TrajectoryStore, Tuning
+from doctoragents_local.trajectory.roles import Roles, read_roles
+from doctoragents_local.trajectory.session import Options, ReaderResult, Session, open_session
 
 SURE = 0.8  # the share of paired resamples of the validation patients in which new adapters must do better
 
 
-class Tuned(Result):
+class Tuned(ReaderResult):
     adapters: int
     adopted: bool
     release: int  # the live one
@@ -42,7 +42,7 @@ class Tuned(Result):
 
 
 def tune(folder: Path, options: Options) -> Tuned:
-    shelf = Shelf(folder)
+    shelf = TrajectoryStore(folder)
     release = shelf.required(None)
     roles = read_roles(folder, release)
     manifest, pool = release.manifest, of_training(release.pool, roles)
@@ -134,7 +134,7 @@ def _trained(
     """Adapters that were trained on these very examples are used again."""
     from doctoragents_local.llm import lora
 
-    shelf, seed = Shelf(session.folder), session.method.seed
+    shelf, seed = TrajectoryStore(session.folder), session.method.seed
     same = digest(seed, str(weights), *(each.digest for each in examples.values()))
     for tuning in session.tunings(usable=True):
         if tuning.examples == same:

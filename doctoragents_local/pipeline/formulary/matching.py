@@ -15,7 +15,7 @@ _LOINC = re.compile(r"(?<![\w.-])\d{3,6}-\d(?![\w.-])")
 
 
 @dataclass(frozen=True)
-class Match:
+class ConceptMatch:
     variable: Variable
     concept: str
     unit: str = ""  # the variable's own
@@ -24,7 +24,7 @@ class Match:
     words: Mapping[str, int] = field(default_factory=dict)
 
 
-Matches = tuple[Match, ...]
+Matches = tuple[ConceptMatch, ...]
 
 
 def match(profile: Profile) -> Matches:
@@ -41,7 +41,7 @@ def match(profile: Profile) -> Matches:
     return tuple(each for each in found if not _in_doubt(each, found))
 
 
-def _in_doubt(match: Match, everything: list[Match]) -> bool:
+def _in_doubt(match: ConceptMatch, everything: list[ConceptMatch]) -> bool:
     """What a variable's own values cannot settle, but the study's other variables speak against."""
     if match.concept in ("bun", "bilirubin") and not _stated(match.variable):
         # In organ failure these reach the other unit's usual range. Creatinine shows the laboratory's system.
@@ -53,7 +53,7 @@ def _in_doubt(match: Match, everything: list[Match]) -> bool:
     return False
 
 
-def fitting(variable: Variable) -> dict[str, Match]:
+def fitting(variable: Variable) -> dict[str, ConceptMatch]:
     """The measurements that the variable could be, going by its values and unit, under their usual names."""
     measurements = {key: concept for key, concept in book().concept.items() if concept.units}
     return {c.aliases[0]: fit for key, c in measurements.items() if (fit := _checked(variable, key))}
@@ -117,7 +117,7 @@ def _stated(variable: Variable) -> set[str]:
     return {*ends, "".join(_tokens(variable.unit or ""))} - {""}
 
 
-def _checked(variable: Variable, key: str) -> Match | None:
+def _checked(variable: Variable, key: str) -> ConceptMatch | None:
     concept = book().concept[key]
     name = concept.gives or key
     foreign = book().foreign & {token for text in _texts(variable) for token in _tokens(text)}
@@ -131,7 +131,7 @@ def _checked(variable: Variable, key: str) -> Match | None:
     for spelling in stated:
         units = {label: unit for label, unit in units.items() if label in _units().get(spelling, ())}
     fits = [
-        Match(variable, name, label, unit.factor, unit.offset)
+        ConceptMatch(variable, name, label, unit.factor, unit.offset)
         for label, unit in units.items()
         if _fits(variable.quantiles, concept, unit, stated=bool(stated))
     ]
@@ -150,14 +150,16 @@ def _fits(quantiles: tuple[float, ...], concept: Concept, unit: Unit, *, stated:
     return usual and (unit.fifth is None or unit.fifth[0] <= fifth <= unit.fifth[1])
 
 
-def _yes_or_no(variable: Variable, name: str, concept: Concept) -> Match | None:
+def _yes_or_no(variable: Variable, name: str, concept: Concept) -> ConceptMatch | None:
     if variable.kind == "category":
         known = concept.words or {w: int(yes == concept.present) for w, yes in book().answers.items()}
         words = {word: known[word.casefold()] for word in variable.categories if word.casefold() in known}
         # One word alone settles nothing: beside H, an M is a woman.
-        return Match(variable, name, words=words) if set(words.values()) == {0, 1} else None
+        return ConceptMatch(variable, name, words=words) if set(words.values()) == {0, 1} else None
     values = variable.quantiles
     zero_one = values and variable.distinct <= 2 and values[0] in (0, 1) and values[-1] == 1
     if concept.present is None or not (zero_one or (variable.kind == "flag" and concept.present)):
         return None
-    return Match(variable, name) if concept.present else Match(variable, name, factor=-1, offset=1)
+    return (
+        ConceptMatch(variable, name) if concept.present else ConceptMatch(variable, name, factor=-1, offset=1)
+    )

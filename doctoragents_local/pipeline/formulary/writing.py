@@ -8,7 +8,7 @@ from textwrap import fill
 from doctoragents_local.data.durations import SECONDS
 from doctoragents_local.data.profile import Profile
 from doctoragents_local.pipeline.formulary.book import Construct, book, text_of
-from doctoragents_local.pipeline.formulary.matching import Match, Matches
+from doctoragents_local.pipeline.formulary.matching import ConceptMatch, Matches
 from doctoragents_local.pipeline.source import Module, docstring
 
 ACUTE_DAYS = 3  # in an acute study, a quarter of the events are this recent
@@ -75,7 +75,7 @@ def _call(function: str, arguments: list[str], indent: int = 4) -> str:
 class _Writer:
     def __init__(self, matches: Matches, profile: Profile) -> None:
         self.day = 86400 / next(seconds for name, seconds in SECONDS.items() if name == profile.unit)
-        self.matched: dict[str, list[Match]] = {}
+        self.matched: dict[str, list[ConceptMatch]] = {}
         # An undated column cannot be placed among dated readings. It is usually a baseline, so it wins
         # only where it covers over twice as many samples.
         for each in sorted(
@@ -191,7 +191,7 @@ class _Writer:
         return {key: f"{code}  # {units}" if units else code}
 
 
-def _readings(match: Match) -> str:
+def _readings(match: ConceptMatch) -> str:
     variable = match.variable
     if variable.static:
         frame = f"_static(static, {variable.name!r}).with_columns(ago=0.0)"

@@ -1,0 +1,1 @@
+"""Erases a subject from the database, and from what was learned from them."""

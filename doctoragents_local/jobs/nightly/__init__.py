@@ -1,1 +1,0 @@
-"""`dal retrain`, and the checks that stand between a new extract and the live release."""

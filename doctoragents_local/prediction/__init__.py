@@ -1,0 +1,1 @@
+"""Applies a release to new data."""

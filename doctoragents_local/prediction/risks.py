@@ -1,0 +1,95 @@
+"""Predictions for new data, from a release alone."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import polars as pl
+
+from doctoragents_local.checks.admission import admit
+from doctoragents_local.data.config import Config, load_config
+from doctoragents_local.data.export import table_files
+from doctoragents_local.data.extract import Extract, read_extract
+from doctoragents_local.data.samples import UNREAD, Samples, build_samples
+from doctoragents_local.data.visibility import SAME_DAY_EVENTS
+from doctoragents_local.pipeline.runner import Runner
+from doctoragents_local.release.contents import Release
+from doctoragents_local.trajectory.extracted import with_extracted
+
+
+@dataclass(frozen=True)
+class Predictions:
+    release: int
+    table: pl.DataFrame
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class PredictionInput:
+    """A release, and the data to which it is applied."""
+
+    folder: Path
+    release: Release
+    config: Config
+    root: Path
+    frames: Mapping[str, pl.DataFrame] | None
+    runner: Runner
+
+    def read(self, *, labelled: bool) -> tuple[Extract, Samples]:
+        named = bool(self.config.trajectory.extracted)
+        settled = self.release.manifest.settled
+        extract = read_extract(
+            self.config, self.root, labelled=labelled, frames=self.frames, named=named, settled=settled
+        )
+        return extract, with_extracted(self.folder, extract, build_samples(extract, elsewhere=True))
+
+    def files(self) -> list[Path]:
+        return table_files(self.folder, self.config, self.root)
+
+    def warnings(self, samples: Samples) -> list[str]:
+        warnings = self.release.model.recipe.profile.surprises(samples)
+        count = samples.cohort.height
+        if self.config.events and (lacking := count - samples.events["sample"].n_unique()):
+            warnings.append(f"{lacking:,} of {count:,} samples have no event before their prediction time.")
+        if hidden := samples.tallies.get(SAME_DAY_EVENTS):
+            warnings.append(
+                f"{hidden:,} events have only a date, that of their prediction. They may have come after it, "
+                "and are hidden."
+            )
+        if model := self.config.trajectory.extracted:
+            warnings.append(f"This release needs an LLM: {model} reads each record for it.")
+        if unread := samples.tallies.get(UNREAD):
+            warnings.append(f"{unread:,} of {count:,} samples lack extracted events: the LLM failed on them.")
+        return warnings
+
+
+def reading_config(folder: Path, release: Release) -> Config:
+    """The release fixes what the tables mean. The study's dal.toml, if any, says how they are spelled.
+
+    It also says which variables the check of the extract ignores.
+    """
+    frozen = release.manifest.config
+    if not (folder / "dal.toml").exists():
+        return frozen
+    current = load_config(folder)
+    return frozen.spelled_like(current).model_copy(update={"retrain": current.retrain})
+
+
+def predict(
+    use: PredictionInput,
+    *,
+    accept: bool,
+    explain: Callable[[PredictionInput, Samples], tuple[pl.DataFrame, pl.DataFrame]] | None,
+) -> Predictions:
+    """Raises `HeldBack` for a broken extract, unless told to `accept` it."""
+    extract, samples = use.read(labelled=False)
+    admitted, model = admit(use.release, extract, samples, accept=accept), use.release.model
+    if explain:
+        predictions, reasons = explain(use, samples)
+    else:
+        predictions = model.recipe.outcome.predictions(model.margin(use.runner, samples))
+        reasons = pl.DataFrame()
+    table = pl.DataFrame([*predictions, admitted.notes, *reasons])
+    table = table.with_columns(pl.when(~admitted.blank).then(pl.exclude("note")).name.keep())
+    table = samples.given.hstack(table[samples.cohort["row"].arg_sort()])
+    return Predictions(use.release.number, table, admitted.warnings + use.warnings(samples))

@@ -1,0 +1,43 @@
+"""Has an LLM grade a release's features."""
+
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from doctoragents_local.agents.judge import HIGH_QUALITY, Candidate, grade
+from doctoragents_local.data.config import Config, Task, load_config
+from doctoragents_local.errors import InputError
+from doctoragents_local.llm.connect import open_llm
+from doctoragents_local.llm.presets import preset_by_name
+from doctoragents_local.llm.protocol import LLM, LLMError
+from doctoragents_local.report.evidence import Feature, FeatureGrades, Grade
+
+
+def judge_llm(folder: Path, frozen: Config, given: dict[str, Any]) -> "closing[LLM]":
+    """The one that the options name, or else the study's."""
+    config = load_config(folder) if (folder / "dal.toml").exists() else frozen
+    if (table := config.llm.overridden(folder, **given)).backend == "none":
+        raise InputError("The judge is an LLM. Add  --backend vllm  or  --backend transformers")
+    return closing(open_llm(table, folder))
+
+
+def judged(llm: LLM, task: Task, features: Sequence[Feature], authors: Collection[str]) -> FeatureGrades:
+    verdicts, tokens = grade(
+        llm, task.background, task.unit, [Candidate(f.label, f.words, f.code) for f in features]
+    )
+    if not (graded := [verdict for verdict in verdicts if verdict]):
+        raise LLMError(f"Every reply of {llm.name} was cut off, empty or invalid, so nothing was graded.")
+    return FeatureGrades(
+        model=llm.name,
+        same_as_author=_family(llm.name) in map(_family, authors),
+        tokens=tokens,
+        grades=[Grade(**dict(verdict)) if verdict else None for verdict in verdicts],
+        share=sum(verdict.grade in HIGH_QUALITY for verdict in graded) / len(graded),
+    )
+
+
+def _family(name: str) -> str:
+    """One model can be served under its preset's name, its repository's or a folder's."""
+    preset = preset_by_name(name)
+    return preset.name if preset else name

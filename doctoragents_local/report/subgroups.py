@@ -1,0 +1,62 @@
+"""The subgroups that dal.toml names: by a variable, or by a column of the cohort that is no feature."""
+
+from pathlib import Path
+
+import polars as pl
+
+from doctoragents_local.data.cohort import cohort_columns, parse_cohort
+from doctoragents_local.data.config import Config, Variables
+from doctoragents_local.data.folder import Folder
+from doctoragents_local.data.names import suggestion
+from doctoragents_local.data.profile import Profile
+from doctoragents_local.errors import InputError
+from doctoragents_local.evaluation.baselines import Mask
+from doctoragents_local.pipeline.features import Features
+from doctoragents_local.report import characteristics
+from doctoragents_local.search.results import FinishedRun
+
+LEVELS = 12
+
+
+def subgroup_levels(
+    built: FinishedRun, latest: Features, tested: Mask
+) -> tuple[dict[str, pl.Series], list[str]]:
+    """The level of each tested sample, by name; and a warning for each name that is unknown."""
+    profile, levels, warnings = built.model.recipe.profile, {}, []
+    variables = {each.name: each for each in reversed(profile.variables)}
+    config = built.run.extract.config
+    for name in config.report.subgroups:
+        try:
+            values = (
+                characteristics.latest(variables[name], latest.events, latest.static)
+                if name in variables
+                else cohort_column(config, built.run.folder / config.data, built.samples.cohort, name)
+            )
+        except InputError:
+            warnings.append(unknown(name, profile))
+        else:
+            levels[name] = characteristics.levels(
+                values.filter(tested), built.tested.cohort["subject"], LEVELS
+            )
+    return levels, warnings
+
+
+def unknown(name: str, profile: Profile) -> str:
+    hint = suggestion(name, (each.name for each in profile.variables))
+    return f'dal.toml, report subgroups: "{name}" is no variable, and no column of the cohort.{hint}'
+
+
+def cohort_column(config: Config, root: Path, cohort: pl.DataFrame, name: str) -> pl.Series:
+    """Read as a static column would be, though nothing is trained on it."""
+    table = config.cohort.model_copy(update={"static": (name,)})
+    config = config.model_copy(update={"cohort": table, "variables": Variables()})
+    raw = Folder(root, {}).table(table, cohort_columns(config, labelled=True))
+    rows = parse_cohort(raw, config, labelled=True).rows.select(
+        "subject",
+        pl.col("time") / config.task.ticks,
+        value=pl.col("static").str.json_decode(pl.Struct({name: pl.String})).struct[0],
+    )
+    key = ["subject", "time"]
+    words = cohort.join(rows.unique(key), on=key, how="left", maintain_order="left")["value"]
+    numbers = words.cast(pl.Float64, strict=False)
+    return numbers if numbers.count() == words.count() else words

@@ -1,0 +1,1 @@
+"""Whole searches, and their way to a release: search, measure, compare, refit, write."""

@@ -1,0 +1,149 @@
+"""Who trains, who validates and who tests. A subject's role is for good."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from doctoragents_local.checks.findings import examine
+from doctoragents_local.checks.inputs import Inputs, read_inputs
+from doctoragents_local.data.config import Config, load_config
+from doctoragents_local.data.store import Store, query
+from doctoragents_local.errors import InputError
+from doctoragents_local.evaluation.metrics import Array
+from doctoragents_local.evaluation.outcomes.survival import FollowedBinary
+from doctoragents_local.evaluation.splits import rarest, stratified_rows
+from doctoragents_local.trajectory.record import Records
+from doctoragents_local.trajectory.releases import TrajectoryRelease
+
+ROLES = ("training", "validation", "test")
+TEST = ROLES.index("test")
+
+
+@dataclass(frozen=True)
+class Roles:
+    inputs: Inputs
+    records: Records
+    training: pl.DataFrame  # rows of the cohort
+    validation: pl.DataFrame
+    test: pl.DataFrame
+    decided: pl.DataFrame  # subject and role, for those who had none
+
+    @property
+    def config(self) -> Config:
+        return self.inputs.extract.config
+
+    def labels(self, cohort: pl.DataFrame) -> Array:
+        return self.inputs.outcome.target(cohort)[:, 0]
+
+    def some(self, cohort: pl.DataFrame, limit: int | None) -> pl.DataFrame:
+        """With cases and controls in proportion."""
+        return (
+            cohort[np.sort(stratified_rows(self.labels(cohort).astype(np.int64), limit))] if limit else cohort
+        )
+
+    def save(self, store: Store) -> None:
+        """Before any patient is read, so that no result can bear on the split."""
+        with store.connect() as db:
+            self.inputs.split.save(db)
+            db.register("incoming", self.decided)
+            db.execute(query("trajectory_roles_add"))
+
+
+def notes_config(folder: Path) -> Config:
+    config = load_config(folder).for_notes()
+    if config.task.outcome != "binary":
+        raise InputError(
+            f"dal trajectory answers binary questions, and this outcome is {config.task.outcome}."
+        )
+    return config
+
+
+def read_roles(folder: Path, release: TrajectoryRelease | None = None) -> Roles:
+    """A `release` must have learned from the same question, and from records that were made the same way."""
+    config, store = notes_config(folder), Store(folder)
+    if release:
+        _check_unchanged(config, release)
+    inputs = read_inputs(folder, config, store)
+    examine(inputs).stop_on_leaks()
+    inputs = _with_known_outcomes(inputs)
+    cohort = inputs.samples.cohort.join(_known(store), on="subject", how="left", maintain_order="left")
+    cohort = cohort.with_columns(stratum=inputs.outcome.strata(inputs.outcome.target(cohort)))
+    role, locked = pl.col("role"), ~pl.col("sample").is_in(inputs.split.development.implode())
+    if config.holdout.by == "latest":  # that holdout moves on, and those who leave it get a new role
+        cohort = cohort.with_columns(role=pl.when(locked | (role != TEST)).then(role))
+    cohort = cohort.with_columns(new=role.is_null(), role=pl.when(locked).then(TEST).otherwise(role))
+    # A new subject follows their group. Matched sets are drawn again at each load, so most come to mix roles.
+    matched = bool(config.cohort.match)
+    usual = role.drop_nulls().mode().min() if matched else role.max()
+    cohort = cohort.with_columns(side=usual.over("group"))
+    # Without a holdout, `dal optimize` tests in outer folds. Reading everyone five times would cost too much.
+    shares = {
+        "test": 0.0 if len(inputs.split.holdout) else config.trajectory.test,
+        "validation": config.trajectory.validation,
+    }
+    cohort = _filled(cohort, shares).with_columns(role=role.fill_null(pl.col("side")))
+    # Nobody is scored by what was learned from their own group. A matched set's members are strangers.
+    usable = cohort if matched else cohort.filter(role == role.min().over("group"))
+    parts = [usable.filter(role=at).select(inputs.samples.cohort.columns) for at in range(len(ROLES))]
+    for name, part in zip(ROLES, parts, strict=True):
+        if len(np.unique(inputs.outcome.target(part))) < 2:
+            raise InputError(
+                f"The {name} patients would not hold both outcomes.\n"
+                "Add patients, or change  validation  and  test  in [trajectory]."
+            )
+    decided = cohort.filter("new").select("subject", role.replace_strict(dict(enumerate(ROLES)))).unique()
+    return Roles(inputs, Records(inputs.extract, inputs.samples), parts[0], parts[1], parts[2], decided)
+
+
+def _with_known_outcomes(inputs: Inputs) -> Inputs:
+    """Without those lost before the horizon, whom a reader cannot learn from.
+
+    That leaves too many cases, so risks are corrected to the cumulative incidence, as to a prevalence.
+    """
+    outcome, cohort = inputs.outcome, inputs.samples.cohort
+    if not isinstance(outcome, FollowedBinary):
+        return inputs
+    known = cohort.drop_nulls("label")["sample"]
+    incidence = outcome.incidence(outcome.target(cohort)) if len(known) < cohort.height else None
+    return replace(inputs, samples=inputs.samples.take(known), outcome=outcome.without_followup(incidence))
+
+
+def _check_unchanged(config: Config, release: TrajectoryRelease) -> None:
+    frozen = release.manifest.config.spelled_like(config)
+    changed = [
+        name for name in ("task", "cohort", "events") if getattr(frozen, name) != getattr(config, name)
+    ]
+    if frozen.variables.exclude != config.variables.exclude:
+        changed.append("variables")
+    if changed:
+        raise InputError(
+            f"[{changed[0]}] in dal.toml has changed since trajectory release {release.number} was made.\n"
+            "Put it back, or make a new release:  dal trajectory learn"
+        )
+
+
+def _filled(cohort: pl.DataFrame, shares: dict[str, float]) -> pl.DataFrame:
+    """New groups fill each role up to its share in each stratum, so a cohort may grow by any number."""
+    groups = cohort.unique("group", keep="first", maintain_order=True)
+    groups = groups.with_columns(stratum=rarest(cohort["group"], cohort["stratum"].to_numpy()))
+    groups, side = groups[np.random.default_rng(0).permutation(groups.height)], pl.col("side")
+    for name, share in shares.items():
+        wanted = (pl.len() * share).round() - (side == ROLES.index(name)).sum()
+        chosen = side.is_null() & (side.is_null().cum_sum() <= wanted).over("stratum")
+        groups = groups.with_columns(side=pl.when(chosen).then(ROLES.index(name)).otherwise(side))
+    return cohort.drop("side").join(
+        groups.select("group", side.fill_null(0)), on="group", maintain_order="left"
+    )
+
+
+def _known(store: Store) -> pl.DataFrame:
+    rows = []
+    if store.exists:
+        with store.connect() as db:
+            rows = [
+                (who, ROLES.index(role))
+                for who, role in db.execute(query("trajectory_roles_read")).fetchall()
+            ]
+    return pl.DataFrame(rows, schema={"subject": pl.String, "role": pl.Int32}, orient="row")

@@ -1,1 +1,0 @@
-INSERT INTO arrivals BY NAME SELECT ? AS run, * FROM incoming

@@ -1,1 +1,0 @@
-INSERT INTO cohort BY NAME SELECT ? AS source, * FROM incoming;

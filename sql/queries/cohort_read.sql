@@ -1,1 +1,0 @@
-SELECT * EXCLUDE (source) FROM cohort WHERE source = ? ORDER BY "row";

@@ -1,1 +1,0 @@
-DELETE FROM cohort WHERE source = ?;

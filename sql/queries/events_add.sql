@@ -1,1 +1,0 @@
-INSERT INTO events BY NAME SELECT ? AS source, * FROM incoming;

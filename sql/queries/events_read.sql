@@ -1,1 +1,0 @@
-SELECT * EXCLUDE (source) FROM events WHERE source = ?;

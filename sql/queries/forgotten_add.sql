@@ -1,1 +1,0 @@
-INSERT INTO forgotten SELECT $salt, $hash WHERE $hash NOT IN (SELECT hash FROM forgotten)

@@ -1,2 +1,0 @@
-UPDATE memory SET "text" = $text
-WHERE run IN (SELECT run FROM runs WHERE list_contains(lineage, $run)) AND search = $search AND step >= $step

@@ -1,1 +1,0 @@
-SELECT salt, hash FROM forgotten ORDER BY hash

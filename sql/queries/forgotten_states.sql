@@ -1,2 +1,0 @@
-SELECT run, step, state FROM steps
-WHERE run IN (SELECT run FROM runs WHERE list_contains(lineage, $run)) AND search = $search AND step >= $step

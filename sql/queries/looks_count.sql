@@ -1,1 +1,0 @@
-SELECT count(DISTINCT run) + count(*) FILTER (run IS NULL) FROM looks

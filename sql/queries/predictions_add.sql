@@ -1,1 +1,0 @@
-INSERT INTO predictions SELECT ?, ?, subject, "time", margin FROM incoming

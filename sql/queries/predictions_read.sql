@@ -1,1 +1,0 @@
-SELECT subject, "time", margin FROM predictions WHERE run = ? AND search = ?

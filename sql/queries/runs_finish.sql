@@ -1,1 +1,0 @@
-UPDATE runs SET result = $result, pipeline = $pipeline WHERE run = $run

@@ -1,3 +1,0 @@
-INSERT INTO sources (kind, name, fingerprint, time_unit, facts, stored_at)
-VALUES (?, ?, ?, ?, ?, ?)
-RETURNING source;

@@ -1,1 +1,0 @@
-UPDATE sources SET fingerprint = 'stale ' || source

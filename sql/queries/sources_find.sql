@@ -1,1 +1,0 @@
-SELECT source, kind, facts FROM sources WHERE fingerprint = ?;

@@ -1,1 +1,0 @@
-SELECT fingerprint, source, live FROM sources;

@@ -1,1 +1,0 @@
-INSERT INTO splits SELECT subject, locked, ? FROM incoming

@@ -1,1 +1,0 @@
-SELECT DISTINCT search FROM steps WHERE run IN (SELECT unnest(lineage) FROM runs WHERE run = ?) ORDER BY search

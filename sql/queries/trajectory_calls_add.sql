@@ -1,1 +1,0 @@
-INSERT INTO trajectory_calls BY NAME SELECT * FROM incoming

@@ -1,1 +1,0 @@
-SELECT "key", reply, digits FROM trajectory_calls SEMI JOIN incoming USING ("key")

@@ -1,1 +1,0 @@
-INSERT INTO trajectory_extracted BY NAME SELECT * FROM incoming

@@ -1,1 +1,0 @@
-SELECT DISTINCT subject, "time", digest, events FROM trajectory_extracted SEMI JOIN incoming USING (subject, "time", digest)

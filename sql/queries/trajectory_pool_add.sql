@@ -1,1 +1,0 @@
-INSERT INTO trajectory_pool BY NAME SELECT * FROM incoming

@@ -1,1 +1,0 @@
-SELECT * FROM trajectory_pool ORDER BY digest, subject

@@ -1,1 +1,0 @@
-INSERT INTO trajectory_roles BY NAME SELECT * FROM incoming

@@ -1,1 +1,0 @@
-INSERT INTO trajectory_uses BY NAME SELECT * FROM incoming

@@ -1,1 +1,0 @@
-SELECT DISTINCT subject FROM trajectory_uses WHERE path = ?

@@ -1,1 +1,0 @@
-DELETE FROM trajectory_uses WHERE path = ?

@@ -1,1 +1,0 @@
-UPDATE trials SET trial = ? WHERE run = ? AND search = ? AND step = ? AND position = ?

@@ -41,7 +41,7 @@ def consult(desk: AgentContext) -> list[Edit]:
     ]
 
 
-def _recognised(desk: AgentContext, known: formulary.ConceptMatches) -> list[formulary.Match]:
+def _recognised(desk: AgentContext, known: formulary.Matches) -> list[formulary.ConceptMatch]:
     """A variable is offered only the missing concepts that its values fit, so every answer is checked."""
     names, concepts = {match.variable.name for match in known}, {match.concept for match in known}
     rng, size = desk.search.random("concepts"), min(max(desk.preset.variables // 3, 1), 8)

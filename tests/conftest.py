@@ -6,10 +6,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from doctoragents_local import Study
-from doctoragents_local.jobs import report as again
+from doctoragents_local import Study, context
+from doctoragents_local.jobs import report
 from doctoragents_local.pipeline.runner import Runner, open_sandbox
-from doctoragents_local.search import context as opening
 from tests.support import write_study
 
 pytest_plugins = ["tests.registry"]
@@ -48,7 +47,7 @@ def _one_sandbox():
                 opened.append(stack.enter_context(open_sandbox([])))
             return nullcontext(opened[-1])
 
-        for module in (opening, again):
+        for module in (context, report):
             patch.setattr(module, "open_sandbox", shared)
         yield
 

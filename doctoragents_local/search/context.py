@@ -3,29 +3,22 @@
 import math
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import contextmanager
 from functools import cached_property, partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 from doctoragents_local.checks.findings import examine
 from doctoragents_local.checks.inputs import Inputs, read_inputs
-from doctoragents_local.data.config import load_config
+from doctoragents_local.context import JobContext
 from doctoragents_local.data.digests import source_hashes
 from doctoragents_local.data.samples import Samples
 from doctoragents_local.data.steady import Watch
-from doctoragents_local.data.store import Store
 from doctoragents_local.erasure.subjects import finish_erasures
 from doctoragents_local.erasure.unlearning import with_clean_pipeline
 from doctoragents_local.errors import HeldBack, InputError
-from doctoragents_local.files import locked
 from doctoragents_local.llm.fingerprint import same_name
 from doctoragents_local.llm.protocol import LLM, LLMError
-from doctoragents_local.pipeline.runner import Runner, open_sandbox
-from doctoragents_local.progress import Reporter
 from doctoragents_local.release.live import LiveRelease
 from doctoragents_local.search.plan import SearchPlan
 from doctoragents_local.search.runs import JobName, Run, StoredRun, digest, find_run
@@ -33,24 +26,22 @@ from doctoragents_local.search.settings import Settings, learners
 from doctoragents_local.trajectory.extracted import with_extracted
 
 
-class SearchJob(ExitStack):
-    """A job's hold on a study. Each part is started when first needed, and all end with the job."""
+class SearchJob(JobContext):
+    """The context of a job that searches or refits."""
 
     def __init__(self, job: JobName, folder: Path, options: dict[str, Any]) -> None:
-        super().__init__()
-        self.job, self.folder, self.began = job, folder, time.monotonic()
+        self.job, self.began = job, time.monotonic()
         self.given = {key: value for key, value in options.items() if value not in (None, ())}
         self.resume: bool = self.given.pop("resume", False)
-        self.reporter = Reporter(self.given.pop("progress", None))
-        self._llm: LLM | None = self.given.pop("llm", None)
-        if self._llm and self.given.get("backend") == "none":
+        if "llm" in self.given and self.given.get("backend") == "none":
             raise InputError('Give either `llm` or backend = "none", not both.')
-        self.config, self.store = load_config(folder), Store(folder)
-        learners(self.config)
-        with ExitStack() as lock:  # freed if this fails
-            lock.enter_context(locked(folder))
+        super().__init__(folder, self.given.pop("progress", None), llm=self.given.pop("llm", None))
+        try:
+            learners(self.config)
             finish_erasures(self.store)
-            self.push(lock.pop_all())
+        except BaseException:
+            self.close()  # frees the lock
+            raise
 
     @cached_property
     def earlier(self) -> StoredRun | None:
@@ -67,15 +58,6 @@ class SearchJob(ExitStack):
         if self.earlier:
             return self.earlier.settings.resumed(self.given)
         return Settings.of(self.config, self.folder, self.given)
-
-    @cached_property
-    def runner(self) -> Runner:
-        private = [self.folder, self.folder / self.config.data]
-        sandbox = self.enter_context(open_sandbox(private, self.config.cluster))
-        # On the harness's small matrices, more threads only spin, on cores that the workers need.
-        import_module("scipy.optimize")  # it brings a BLAS of its own
-        self.enter_context(threadpool_limits({"libscipy_openblas": 1}))
-        return Runner(sandbox)
 
     @cached_property
     def _watch(self) -> Watch:
@@ -124,7 +106,7 @@ class SearchJob(ExitStack):
     ) -> SearchPlan:
         """With `live`, its searches go on from that release's."""
         runner, warnings = self.runner, list(self.warnings)  # the sandbox starts while the data is read
-        llm = (self._llm or self._started(settings)) if settings.asks_llm else None
+        llm = self._started(settings) if settings.asks_llm else None
         live = with_clean_pipeline(live, self.inputs) if live else None
         lineage = live.lineage if live else []
         run = Run(self.job, self.folder, self.inputs, self.files, settings, lineage, resumed)
@@ -140,12 +122,8 @@ class SearchJob(ExitStack):
         return SearchPlan(run, runner, llm, self.reporter, deadline, warnings, settings.steps, live)
 
     def _started(self, settings: Settings) -> LLM:
-        from doctoragents_local.llm.connect import open_llm  # slow to import, and most nights ask no LLM
-
-        self.reporter.doing("Starting the LLM")
-        chosen = settings.model_dump(include={"backend", "model", "url"})
         try:
-            return self.enter_context(closing(open_llm(self.config.llm, self.folder, **chosen)))
+            return self.start_llm(backend=settings.backend, model=settings.model, url=settings.url)
         except InputError as error:
             if self.earlier or settings.url or self.config.llm.backend or "backend" in self.given:
                 raise

@@ -5,12 +5,11 @@ import re
 import polars as pl
 import pytest
 
-from doctoragents_local import DalError, Study
+from doctoragents_local import DalError, Study, context
 from doctoragents_local.agents import logger
 from doctoragents_local.llm.protocol import LLMError, Reply
 from doctoragents_local.pipeline import runner
 from doctoragents_local.sandbox import Sandbox
-from doctoragents_local.search import context as opening
 from tests.support import Scripted, code, edit_table, slopes, spec, sql, write_study
 
 PRODUCT = """
@@ -166,7 +165,7 @@ def test_500_variables_fit_a_small_context_and_none_is_starved(tmp_path):
 
 def test_without_confinement_no_written_code_is_asked_for(study, monkeypatch):
     monkeypatch.setattr(runner, "Sandbox", lambda *args, **more: Sandbox(*args, **more, only="none"))
-    monkeypatch.setattr(opening, "open_sandbox", runner.open_sandbox)  # not the one that tests share
+    monkeypatch.setattr(context, "open_sandbox", runner.open_sandbox)  # not the one that tests share
     llm = Scripted(features=[code(PRODUCT), spec("joint", slopes("v1", "v2"))])
     result = Study.open(study).optimize(llm=llm, steps=1)
     assert [trial.edit.form for trial in trials(study)] == ["spec"]

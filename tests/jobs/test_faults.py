@@ -197,13 +197,13 @@ import os, shutil, subprocess, sys
 from contextlib import nullcontext
 from pathlib import Path
 from doctoragents_local import DalError, Study
-from doctoragents_local.jobs import opening
+from doctoragents_local import context
 from tests.jobs.test_faults import assert_whole
 
 source, disk = map(Path, sys.argv[1:])
 subprocess.run(["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", disk], check=True)
-sandbox = opening.open_sandbox([])
-opening.open_sandbox = lambda *_: nullcontext(sandbox)
+sandbox = context.open_sandbox([])
+context.open_sandbox = lambda *_: nullcontext(sandbox)
 study, failures = Study.open(shutil.copytree(source, disk / "study", symlinks=True)), 0
 expected = study.predict()
 for free in (0, 8, 60, 300, 800, 1200, 2000, 4000, 16000):

@@ -78,7 +78,7 @@ class Task(Section):
 
 
 def within(study: Path, model: str) -> str:
-    """In dal.toml, a folder of weights is relative to the study."""
+    """Return the full path of `model` if it is a folder of weights in the study, or else `model` itself."""
     return str((study / model).resolve()) if (study / model).is_dir() else model
 
 

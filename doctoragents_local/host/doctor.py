@@ -17,10 +17,11 @@ from doctoragents_local.data.names import listed
 from doctoragents_local.errors import DalError, InputError
 from doctoragents_local.host import exposure
 from doctoragents_local.host.gpus import GIB, gpus, gpus_a_copy
-from doctoragents_local.host.serve import configured_llm, default_context, heads_of, size_of, weights_of
+from doctoragents_local.host.serve import default_context, heads_of, size_of, weights_of
 from doctoragents_local.llm import weights
 from doctoragents_local.llm.address import DEFAULT_URL, checked_address
-from doctoragents_local.llm.connect import EMBEDDED_DEFAULT, open_llm
+from doctoragents_local.llm.choice import Backend, LlmChoice, LlmFlags, choose_llm
+from doctoragents_local.llm.connect import EMBEDDED_DEFAULT, start_llm
 from doctoragents_local.llm.server import Server
 from doctoragents_local.pipeline.runner import open_sandbox
 from doctoragents_local.sandbox.diagnosis import why_unconfined
@@ -44,7 +45,7 @@ class Diagnosis(BaseModel):
 def doctor(
     folder: str | Path = ".",
     *,
-    backend: Literal["vllm", "transformers", "none"] | None = None,
+    backend: Backend | None = None,
     model: str | None = None,
     url: str | None = None,
 ) -> Diagnosis:
@@ -53,7 +54,8 @@ def doctor(
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name the folder that holds the study's dal.toml.")
     config = load_config(folder) if (folder / "dal.toml").exists() else None
-    host = _Host(folder, config, configured_llm(folder, backend=backend, model=model, url=url))
+    llm = choose_llm(config.llm if config else Llm(), folder, LlmFlags(backend, model, url))
+    host = _Host(folder, config, llm)
     examinations = {
         "sandbox": host.sandbox,
         "gpu": host.gpu,
@@ -89,7 +91,7 @@ class _Listing(BaseModel):
 class _Host:
     folder: Path
     config: Config | None
-    llm: Llm
+    llm: LlmChoice
     reached: bool = False  # the server
 
     @cached_property
@@ -152,9 +154,7 @@ class _Host:
     def server(self) -> Verdict:
         if self.llm.backend != "vllm":
             return "skipped", "The back end is not vllm. --url checks a server."
-        address = checked_address(
-            self.llm.url or DEFAULT_URL, self.llm.hosts, self.llm.authority(self.folder)
-        )
+        address = checked_address(self.llm.url or DEFAULT_URL, self.llm.hosts, self.llm.ca_file)
         server = Server(address)
         [listing] = server.run([partial(server.ask, "/v1/models", _Listing)])
         self.reached = True
@@ -168,7 +168,7 @@ class _Host:
     def schemas(self) -> Verdict:
         if not self.reached:
             return "skipped", "There is no server to ask."
-        with closing(open_llm(self.llm, self.folder)) as llm:
+        with closing(start_llm(self.llm)) as llm:
             return "ok", f"{llm.name} gave a reply that only an enforced schema can produce."
 
     def files(self) -> Verdict:

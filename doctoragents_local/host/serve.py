@@ -20,6 +20,7 @@ from doctoragents_local.errors import InputError
 from doctoragents_local.host.gpus import GIB, gpus, gpus_a_copy
 from doctoragents_local.host.launch import Launch, check_free
 from doctoragents_local.llm.address import DEFAULT_URL, checked_address
+from doctoragents_local.llm.choice import LlmFlags, choose_llm
 from doctoragents_local.llm.connect import find_weights
 from doctoragents_local.llm.fingerprint import mark_of
 from doctoragents_local.llm.presets import Preset
@@ -70,10 +71,12 @@ def serve(
 
     `model` and `url` default to the [llm] of the study in `folder`, if there is one.
     """
-    llm = configured_llm(Path(folder))
+    folder = Path(folder)
+    table = load_config(folder).llm if (folder / "dal.toml").exists() else Llm()
+    llm = choose_llm(table, folder, LlmFlags(model=model, url=url))
     _check_options(options)
-    url = url or llm.url or DEFAULT_URL
-    path, name, preset = find_weights(model or llm.model or DEFAULT_MODEL)
+    url = llm.url or DEFAULT_URL
+    path, name, preset = find_weights(llm.model or DEFAULT_MODEL)
     config, served = _config(path), preset.name + mark_of(name)
     context = context or default_context(preset, config)
     environment = SETTINGS | {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": str(int(adapters))}
@@ -101,11 +104,6 @@ def serve(
         # And it gives a request without an adapter that of another request in its batch.
         command += ["--max-num-seqs", "1"] if adapters else []
     return Launch(url, [*command, *(ADAPTERS if adapters else []), *options], environment)
-
-
-def configured_llm(folder: Path, **flags: str | None) -> Llm:
-    table = load_config(folder).llm if (folder / "dal.toml").exists() else Llm()
-    return table.overridden(folder, **flags)
 
 
 def weights_of(model: str) -> tuple[Path, Preset, dict[str, Any]]:

@@ -16,6 +16,7 @@ from doctoragents_local.data.config import load_config
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import InputError
 from doctoragents_local.files import write_private
+from doctoragents_local.llm.choice import LlmFlags
 from doctoragents_local.llm.protocol import LLM
 from doctoragents_local.pipeline.runner import Runner, open_sandbox
 from doctoragents_local.prediction.risks import reading_config
@@ -63,7 +64,8 @@ def report(
     manifest, store = loaded.manifest, Store(folder)
     with ExitStack() as stack:
         stack.enter_context(threadpool_limits({"libscipy_openblas": 1}))  # more threads would only spin
-        grader = (llm or stack.enter_context(judge_llm(folder, manifest.config, given))) if judge else None
+        flags = LlmFlags(**given)
+        grader = (llm or stack.enter_context(judge_llm(folder, manifest.config, flags))) if judge else None
         evidence = _renewed(folder, loaded, refits, reporter, warnings)
         if _unpooled(evidence, loaded):
             warnings.append(

@@ -10,6 +10,7 @@ from typing import Literal
 from doctoragents_local.data.config import Llm
 from doctoragents_local.errors import InputError
 from doctoragents_local.llm.address import DEFAULT_URL, checked_address
+from doctoragents_local.llm.choice import DEFAULT_BACKEND, LlmChoice
 from doctoragents_local.llm.fingerprint import fingerprint, unmarked
 from doctoragents_local.llm.presets import EmbedderPreset, Preset, embedder_presets, preset_by_shape, presets
 from doctoragents_local.llm.protocol import LLM, Embedder
@@ -25,6 +26,14 @@ def open_llm(table: Llm, study: Path, **instead: str | None) -> LLM:
     if backend not in ("vllm", "transformers"):
         raise InputError('This needs an LLM. Choose the back end "vllm" or "transformers".')
     return connect(backend, table.model, table.url, hosts=table.hosts, ca_file=table.authority(study))
+
+
+def start_llm(choice: LlmChoice) -> LLM:
+    """Load the chosen model, or connect to its server. The caller closes it."""
+    backend = choice.backend or DEFAULT_BACKEND
+    if backend not in ("vllm", "transformers"):
+        raise InputError('This needs an LLM. Choose the back end "vllm" or "transformers".')
+    return connect(backend, choice.model, choice.url, hosts=choice.hosts, ca_file=choice.ca_file)
 
 
 def connect(

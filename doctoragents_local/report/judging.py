@@ -3,23 +3,24 @@
 from collections.abc import Collection, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from doctoragents_local.agents.judge import HIGH_QUALITY, Candidate, grade
 from doctoragents_local.data.config import Config, Task, load_config
 from doctoragents_local.errors import InputError
-from doctoragents_local.llm.connect import open_llm
+from doctoragents_local.llm.choice import LlmFlags, choose_llm
+from doctoragents_local.llm.connect import start_llm
 from doctoragents_local.llm.presets import preset_by_name
 from doctoragents_local.llm.protocol import LLM, LLMError
 from doctoragents_local.report.evidence import Feature, FeatureGrades, Grade
 
 
-def judge_llm(folder: Path, frozen: Config, given: dict[str, Any]) -> "closing[LLM]":
-    """The one that the options name, or else the study's."""
+def judge_llm(folder: Path, frozen: Config, flags: LlmFlags) -> "closing[LLM]":
+    """Start the LLM that the flags name, or else the study's."""
     config = load_config(folder) if (folder / "dal.toml").exists() else frozen
-    if (table := config.llm.overridden(folder, **given)).backend == "none":
+    choice = choose_llm(config.llm, folder, flags)
+    if choice.backend == "none":
         raise InputError("The judge is an LLM. Add  --backend vllm  or  --backend transformers")
-    return closing(open_llm(table, folder))
+    return closing(start_llm(choice))
 
 
 def judged(llm: LLM, task: Task, features: Sequence[Feature], authors: Collection[str]) -> FeatureGrades:

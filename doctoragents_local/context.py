@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from doctoragents_local.data.config import Config, load_config
 from doctoragents_local.data.store import Store
 from doctoragents_local.files import locked
+from doctoragents_local.llm.choice import LlmChoice
 from doctoragents_local.llm.protocol import LLM
 from doctoragents_local.pipeline.runner import Runner, open_sandbox
 from doctoragents_local.progress import Progress, Reporter
@@ -51,12 +52,11 @@ class JobContext(ExitStack):
         self.enter_context(threadpool_limits({"libscipy_openblas": 1}))
         return Runner(sandbox)
 
-    def start_llm(self, *, backend: str | None, model: str | None, url: str | None) -> LLM:
-        """Return the caller's own LLM, or else start this one for the rest of the job."""
+    def start_llm(self, choice: LlmChoice) -> LLM:
+        """Return the caller's own LLM, or else start the chosen one for the rest of the job."""
         if self.own_llm:
             return self.own_llm
-        from doctoragents_local.llm.connect import open_llm  # slow to import, and most nights ask no LLM
+        from doctoragents_local.llm.connect import start_llm  # slow to import, and most nights ask no LLM
 
         self.reporter.doing("Starting the LLM")
-        llm = open_llm(self.config.llm, self.folder, backend=backend, model=model, url=url)
-        return self.enter_context(closing(llm))
+        return self.enter_context(closing(start_llm(choice)))

@@ -17,6 +17,7 @@ from doctoragents_local.data.steady import Watch
 from doctoragents_local.erasure.subjects import finish_erasures
 from doctoragents_local.erasure.unlearning import with_clean_pipeline
 from doctoragents_local.errors import HeldBack, InputError
+from doctoragents_local.llm.choice import LlmChoice, LlmFlags
 from doctoragents_local.llm.fingerprint import same_name
 from doctoragents_local.llm.protocol import LLM, LLMError
 from doctoragents_local.release.live import LiveRelease
@@ -122,8 +123,9 @@ class SearchJob(JobContext):
         return SearchPlan(run, runner, llm, self.reporter, deadline, warnings, settings.steps, live)
 
     def _started(self, settings: Settings) -> LLM:
+        named = LlmFlags(settings.backend, settings.model, settings.url)
         try:
-            return self.start_llm(backend=settings.backend, model=settings.model, url=settings.url)
+            return self.start_llm(LlmChoice.exactly(self.config.llm, self.folder, named))
         except InputError as error:
             if self.earlier or settings.url or self.config.llm.backend or "backend" in self.given:
                 raise

@@ -13,7 +13,7 @@ from doctoragents_local.evaluation import acceptance
 from doctoragents_local.evaluation.ensemble import Ensemble
 from doctoragents_local.evaluation.estimate import value_of
 from doctoragents_local.evaluation.metrics import Array
-from doctoragents_local.evaluation.model import Members, Recipe, read_margin, read_shap
+from doctoragents_local.evaluation.model import FeatureTable, Members, Recipe, read_margin, read_shap
 from doctoragents_local.evaluation.outcomes import Outcome
 from doctoragents_local.evaluation.splits import assign_folds, codes, stratified_rows
 from doctoragents_local.pipeline.features import Features
@@ -120,8 +120,12 @@ class CrossValidator:
         self.features.forget(keep)
 
     def recipe(self, pipeline: Pipeline) -> Recipe:
-        recipe = Recipe(self.outcome, self.profile, pipeline, self.score(pipeline).ensemble)
-        return recipe.knowing(self.samples, self.features.table(pipeline))
+        """Return the pipeline with the ensemble weights that its out-of-fold predictions give."""
+        return Recipe(self.outcome, self.profile, pipeline, self.score(pipeline).ensemble)
+
+    def table(self, pipeline: Pipeline) -> FeatureTable:
+        """Return the pipeline's features for these samples, which scoring it has already computed."""
+        return FeatureTable(self.samples.cohort["sample"], self.features.table(pipeline))
 
     def _cross_validate(
         self, pipeline: Pipeline, table: pl.DataFrame, keys: dict[str, str], repeat: int

@@ -1,8 +1,8 @@
 """A fitted pipeline. Its members are opaque bytes that only the sandbox opens."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -21,6 +21,21 @@ PREDICT_ROWS = 20_000
 
 
 @dataclass(frozen=True)
+class FeatureTable:
+    """One recipe's features for some samples of one extract. Pass it on, and they are computed only once."""
+
+    samples: pl.Series  # the number of each row's sample
+    values: pl.DataFrame
+
+    def rows(self, samples: Samples) -> pl.DataFrame:
+        """Return the features of these samples, in the order of their cohort."""
+        if samples.cohort["sample"].equals(self.samples):
+            return self.values
+        places = pl.int_range(len(self.samples), eager=True)
+        return self.values[samples.cohort["sample"].replace_strict(self.samples, places)]
+
+
+@dataclass(frozen=True)
 class Recipe:
     """All that a search chose, from which a model can be fitted on any samples."""
 
@@ -28,45 +43,43 @@ class Recipe:
     profile: Profile
     pipeline: Pipeline
     ensemble: Ensemble
-    # At most one. `replace` does not copy it, so it cannot outlive a change to the recipe.
-    _known: list[tuple[Samples, pl.DataFrame]] = field(
-        default_factory=list, init=False, compare=False, repr=False
-    )
 
-    def table(self, runner: Runner, samples: Samples, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        """As `Features.table`. No sample's features depend on another's, so known ones are not computed."""
-        # Numbers name the same samples only within one extract.
-        if not self._known or self._known[0][0].given is not samples.given:
-            return Features(runner, *self.profile.prepare(samples)).table(self.pipeline, columns)
-        [(known, table)] = self._known
-        held, wanted = known.cohort["sample"], samples.cohort["sample"]
-        if len(rest := wanted.filter(~wanted.is_in(held.implode()))):
-            more = replace(self).table(runner, samples.take(rest))
-            held, table = pl.concat([held, rest]), pl.concat([table, more], how="diagonal")
-        table = table[wanted.replace_strict(held, pl.int_range(len(held), eager=True))]
-        return table if columns is None else aligned(table, columns, len(wanted))
-
-    def knowing(self, samples: Samples, table: pl.DataFrame) -> Self:
-        twin = replace(self)
-        twin._known.append((samples, table))
-        return twin
+    def table(self, runner: Runner, samples: Samples, known: FeatureTable | None = None) -> FeatureTable:
+        """Return a table that covers these samples. Only those that `known` lacks are computed."""
+        wanted = samples.cohort["sample"]
+        if known is None:
+            return FeatureTable(wanted, Features(runner, *self.profile.prepare(samples)).table(self.pipeline))
+        rest = wanted.filter(~wanted.is_in(known.samples.implode()))
+        if rest.is_empty():
+            return known
+        more = self.table(runner, samples.take(rest))  # no sample's features depend on another's
+        return FeatureTable(
+            pl.concat([known.samples, more.samples]), pl.concat([known.values, more.values], how="diagonal")
+        )
 
 
 @dataclass(frozen=True)
 class Model:
+    """A fitted ensemble. Wherever a method takes `known`, those features are not computed again."""
+
     recipe: Recipe
     columns: tuple[str, ...]
     members: dict[str, bytes]
     shift: float  # from the cohort's prevalence to the population's
 
     @classmethod
-    def fit(cls, runner: Runner, recipe: Recipe, samples: Samples) -> "Model":
-        return cls.begin(runner, recipe, samples)()
+    def fit(
+        cls, runner: Runner, recipe: Recipe, samples: Samples, known: FeatureTable | None = None
+    ) -> "Model":
+        """Fit the recipe's members on these samples."""
+        return cls.begin(runner, recipe, samples, known)()
 
     @classmethod
-    def begin(cls, runner: Runner, recipe: Recipe, samples: Samples) -> Callable[[], "Model"]:
-        """Sets the sandbox fitting. The function that it returns waits for the model."""
-        table = recipe.table(runner, samples)
+    def begin(
+        cls, runner: Runner, recipe: Recipe, samples: Samples, known: FeatureTable | None = None
+    ) -> Callable[[], "Model"]:
+        """Start fitting in the sandbox, and return a function that waits for the model."""
+        table = recipe.table(runner, samples, known).rows(samples)
         target, names = recipe.outcome.target(samples.cohort), list(recipe.ensemble.weights)
         jobs = Members(runner, recipe.outcome, recipe.pipeline).fit(names, table, target, keep=names)
 
@@ -77,13 +90,14 @@ class Model:
 
         return fitted
 
-    def table(self, runner: Runner, samples: Samples) -> pl.DataFrame:
-        """The columns that it was fitted on."""
-        return self.recipe.table(runner, samples, self.columns)
+    def table(self, runner: Runner, samples: Samples, known: FeatureTable | None = None) -> pl.DataFrame:
+        """Return these samples' features, in the columns that the model was fitted on."""
+        found = self.recipe.table(runner, samples, known).rows(samples)
+        return aligned(found, self.columns, samples.cohort.height)
 
-    def margin(self, runner: Runner, samples: Samples) -> Array:
-        """In the order of `samples.cohort`."""
-        recipe, table = self.recipe, self.table(runner, samples)
+    def margin(self, runner: Runner, samples: Samples, known: FeatureTable | None = None) -> Array:
+        """Predict these samples' margins (log-odds, for a risk), in the order of their cohort."""
+        recipe, table = self.recipe, self.table(runner, samples, known)
         members = Members(runner, recipe.outcome, recipe.pipeline)
         parts = [members.predict(self.members, rows) for rows in table.iter_slices(PREDICT_ROWS)]
         return np.concatenate([recipe.ensemble.margin(margins) for margins in parts]) + self.shift

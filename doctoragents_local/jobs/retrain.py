@@ -152,13 +152,13 @@ def _refine(work: SearchJob, night: RetrainResult, live: LiveRelease) -> None:
         searcher = work.searcher(work.settings, live)
     except InputError as error:  # tonight's refit stands, so this is a failure and not bad usage
         raise (LLMError(str(error)) if night.refit else error) from None
-    recipe, state = searcher.main()
+    recipe, state, table = searcher.main()
     if recipe.pipeline == live.recipe.pipeline:
         # No release, and no look at the holdout; but the next night goes on from what was tried.
         searcher.run.finish(searcher.run.effort(searcher.llm), pipeline_hash(recipe.pipeline))
         work.reporter.tell("No edit was accepted, so the pipeline stays as it is.")
     else:
-        night.refined = publish(searcher, recipe, state, Incumbent(live.number, live))
+        night.refined = publish(searcher, recipe, state, table, Incumbent(live.number, live))
 
 
 def _prospective(work: SearchJob, live: LiveRelease) -> Performance | None:

@@ -26,13 +26,9 @@ class Features:
         self._failed: dict[str, FunctionError] = {}
         self._checked: set[str] = set()
 
-    def table(self, pipeline: Pipeline, columns: Sequence[str] | None = None) -> pl.DataFrame:
-        """A Float32 column for each feature, with a row for each row of `static`.
-
-        `columns` are those that a model was fitted on: any that these samples do not give is missing.
-        """
-        table = pl.concat(self.parts(pipeline).values(), how="horizontal")
-        return table if columns is None else aligned(table, columns, self.static.height)
+    def table(self, pipeline: Pipeline) -> pl.DataFrame:
+        """Return a Float32 column for each feature, with a row for each row of `static`."""
+        return pl.concat(self.parts(pipeline).values(), how="horizontal")
 
     def parts(self, pipeline: Pipeline, only: Collection[str] = ()) -> dict[str, pl.DataFrame]:
         units = {name: unit for name, unit in _units(pipeline).items() if name in only or not only}

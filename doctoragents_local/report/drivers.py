@@ -7,7 +7,7 @@ from doctoragents_local.data.samples import Samples
 from doctoragents_local.evaluation.baselines import Mask
 from doctoragents_local.evaluation.explanation import explain
 from doctoragents_local.evaluation.metrics import Array
-from doctoragents_local.evaluation.model import Model
+from doctoragents_local.evaluation.model import FeatureTable, Model
 from doctoragents_local.evaluation.outcomes.multiclass import Multiclass
 from doctoragents_local.evaluation.splits import stratified_rows
 from doctoragents_local.pipeline.definitions import define, purpose
@@ -23,12 +23,14 @@ CARDS = 10
 DEFINED = 20  # of the leading features, and as many again of those that the search added
 
 
-def drivers(runner: Runner, model: Model, samples: Samples) -> tuple[Drivers, list[str]]:
+def drivers(
+    runner: Runner, model: Model, samples: Samples, known: FeatureTable | None = None
+) -> tuple[Drivers, list[str]]:
     """Also gives the variables that the leading features read."""
     recipe, cohort = model.recipe, samples.cohort
     outcome, pipeline = recipe.outcome, recipe.pipeline
     rows = stratified_rows(outcome.strata(outcome.target(cohort)), ROWS)
-    table = model.table(runner, samples.take(cohort["sample"][rows]))[rows.argsort().argsort()]
+    table = model.table(runner, samples.take(cohort["sample"][rows]), known)[rows.argsort().argsort()]
     found = explain(runner, model, table, BUDGET)
     reached = np.flatnonzero(~np.isnan(found.values).any(axis=(1, 2)))
     values, subjects = found.values[reached], cohort["subject"][rows[reached]]

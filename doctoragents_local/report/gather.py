@@ -59,7 +59,7 @@ def gather(built: FinishedRun) -> Evidence:
         else:
             warnings.append(f'Too few patients have the comparator "{config.cohort.comparator}" to use it.')
     levels, unknown = subgroup_levels(built, latest, held)
-    found, leading = drivers(built.runner, built.model, samples)
+    found, leading = drivers(built.runner, built.model, samples, built.table)
     described = _described(profile, leading, latest, first_samples(samples.cohort))
     by_name = {variable.name: values for variable, values in reversed(described)}
     performance, scored = accuracy(tested, others), tested.cohort["comparator"].is_not_null()

@@ -20,7 +20,7 @@ from doctoragents_local.errors import InputError
 from doctoragents_local.evaluation.cross_validation import CrossValidator
 from doctoragents_local.evaluation.holdout import MIN_LOCKED
 from doctoragents_local.evaluation.metrics import Array
-from doctoragents_local.evaluation.model import Model, Recipe
+from doctoragents_local.evaluation.model import FeatureTable, Model, Recipe
 from doctoragents_local.evaluation.outcomes import Outcome
 from doctoragents_local.evaluation.splits import Rows, assign_folds
 from doctoragents_local.evaluation.trial import EditSelector
@@ -71,7 +71,7 @@ class SearchPlan:
     def holdout(self) -> Samples:
         return self.run.inputs.samples.take(self.run.split.holdout)
 
-    def main(self) -> tuple[Recipe, State]:
+    def main(self) -> tuple[Recipe, State, FeatureTable | None]:
         """The search whose pipeline is released."""
         if self.holdout.cohort.height:
             return self.search("main", self.development, self.holdout)
@@ -81,12 +81,12 @@ class SearchPlan:
         )
         return self.search("main", self.development, self.holdout, self.rounds)
 
-    def measure(self, recipe: Recipe) -> HeldOutPredictions:
+    def measure(self, recipe: Recipe, known: FeatureTable | None) -> HeldOutPredictions:
         if self.holdout.cohort.is_empty():
             return HeldOutPredictions(self.development, *self.outer_folds(self.development))
         self.reporter.doing("Scoring the holdout")
         return HeldOutPredictions(
-            self.holdout, self.test("main", self.development, self.holdout, recipe), None
+            self.holdout, self.test("main", self.development, self.holdout, recipe, known), None
         )
 
     def cross_validated(self, recipe: Recipe) -> Array:
@@ -95,7 +95,9 @@ class SearchPlan:
         harness = CrossValidator(self.runner, self.outcome, recipe.profile, samples, seed, searching=False)
         return harness.score(recipe.pipeline).margin + self.outcome.shift(harness.target)
 
-    def search(self, name: str, samples: Samples, rest: Samples, later: int = 0) -> tuple[Recipe, State]:
+    def search(
+        self, name: str, samples: Samples, rest: Samples, later: int = 0
+    ) -> tuple[Recipe, State, FeatureTable | None]:
         """The pipeline must also run on the `rest`. `later` rounds of searches share the time limit."""
         settings, config, begun = self.run.settings, self.run.extract.config, time.monotonic()
         journal = Journal(self.run.store, self.run.number, self.prefix + name)
@@ -105,7 +107,7 @@ class SearchPlan:
             # An outer fold catches up with the main search, which may have gone on without it.
             steps = live_state(live, "main").step + self.steps if self.steps else state.step
             if not self.steps and (recipe := self._kept(live, name, state, samples, rest)):
-                return recipe, state
+                return recipe, state, None
         else:
             steps = self.steps
         self.reporter.update(search=name, step=0, steps=steps, metric=self.outcome.metric, score=None)
@@ -140,16 +142,24 @@ class SearchPlan:
         if live and not self.steps and name != "main":  # no step has saved this fold's new weights
             state.ensemble, state.weighed = referee.score.ensemble, samples.cohort.height
             amend_live_state(live, name, state)
-        return harness.recipe(self._runnable(referee.best, profile, rest)), state
+        pipeline = self._runnable(referee.best, profile, rest)
+        return harness.recipe(pipeline), state, harness.table(pipeline)
 
     def test(
-        self, name: str, train: Samples, test: Samples, recipe: Recipe | None = None, later: int = 0
+        self,
+        name: str,
+        train: Samples,
+        test: Samples,
+        recipe: Recipe | None = None,
+        known: FeatureTable | None = None,
+        later: int = 0,
     ) -> Array:
         """Margins for `test`, from a search and a fit on `train`. They are kept for a resumed run."""
         margins = self.run.margins(self.prefix + name, test.cohort)
         if margins is None:
-            recipe = recipe or self.search(name, train, test, later)[0]
-            margins = Model.fit(self.runner, recipe, train).margin(self.runner, test)
+            if recipe is None:
+                recipe, _, known = self.search(name, train, test, later)
+            margins = Model.fit(self.runner, recipe, train, known).margin(self.runner, test, known)
             self.reporter.check()
             self.run.save_margins(self.prefix + name, test.cohort, margins)
         return margins

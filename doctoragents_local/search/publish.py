@@ -12,7 +12,7 @@ from doctoragents_local.checks.label_history import KEY
 from doctoragents_local.data.store import query
 from doctoragents_local.errors import DalError, HeldBack, InputError
 from doctoragents_local.evaluation.holdout import holdout_looks, record_look
-from doctoragents_local.evaluation.model import Model, Recipe
+from doctoragents_local.evaluation.model import FeatureTable, Model, Recipe
 from doctoragents_local.evaluation.paired import difference
 from doctoragents_local.pipeline.runner import FunctionError
 from doctoragents_local.release.contents import release_files
@@ -53,14 +53,16 @@ class Incumbent:
     accepted: bool = False  # whether a person has asked for a release in spite of the checks
 
 
-def publish(searcher: SearchPlan, recipe: Recipe, state: State, rival: Incumbent) -> Published:
+def publish(
+    searcher: SearchPlan, recipe: Recipe, state: State, known: FeatureTable | None, rival: Incumbent
+) -> Published:
     run, reporter, live = searcher.run, searcher.reporter, rival.live
     inputs, releases = run.inputs, Releases(run.folder)
-    recipe = recipe.knowing(inputs.samples, recipe.table(searcher.runner, inputs.samples))
-    refitted = Model.begin(searcher.runner, recipe, inputs.samples)
+    table = recipe.table(searcher.runner, inputs.samples, known)
+    refitted = Model.begin(searcher.runner, recipe, inputs.samples, table)
     from doctoragents_local.report.gather import report_files  # slow to import, so while the sandbox works
 
-    measured = searcher.measure(recipe)
+    measured = searcher.measure(recipe, table)
     performance = Performance.of(searcher.outcome, measured.tested.cohort, measured.margin, measured.method)
     comparison, loss, reasons = None, None, list(rival.doubts)
     searcher.warnings.extend(rival.doubts)
@@ -85,7 +87,7 @@ def publish(searcher: SearchPlan, recipe: Recipe, state: State, rival: Incumbent
     number, summary = releases.next_number(), _summary(searcher, state, performance, comparison)
     reporter.doing("Writing the release")
     tested = measured.tested, measured.margin, measured.folds
-    built = FinishedRun(*tested, number, run, searcher.runner, inputs.samples, model, summary)
+    built = FinishedRun(*tested, number, run, searcher.runner, inputs.samples, model, summary, table)
     try:
         report = report_files(built)
     except DalError as error:
@@ -164,8 +166,8 @@ def _compared(
         return None
     other = replace(searcher, live=live, steps=0, llm=None, prefix="live ", warnings=[])
     try:
-        old = other.search("main", searcher.development, searcher.holdout)[0]
-        theirs = other.measure(old).margin
+        old, _, known = other.search("main", searcher.development, searcher.holdout)
+        theirs = other.measure(old, known).margin
         in_folds = [searcher.cross_validated(each) for each in (recipe, old)]
     except (FunctionError, InputError):
         return None

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from doctoragents_local.data.samples import Samples
 from doctoragents_local.evaluation.metrics import Array
-from doctoragents_local.evaluation.model import Model
+from doctoragents_local.evaluation.model import FeatureTable, Model
 from doctoragents_local.evaluation.splits import Rows
 from doctoragents_local.pipeline.runner import Runner
 from doctoragents_local.release.manifest import Effort, Method, Performance, ReleaseSummary
@@ -30,6 +30,7 @@ class FinishedRun(HeldOutPredictions):
     samples: Samples  # every labelled one
     model: Model  # refitted on all of them
     summary: ReleaseSummary
+    table: FeatureTable | None = None  # the samples' features, where the run has computed them
 
 
 class Validated(Performance):

@@ -98,11 +98,13 @@ def test_a_broken_contract_is_named(runner, trained, body, message):
 
 @settings(max_examples=5)
 @given(known=st.sets(st.integers(0, 29), min_size=1), wanted=st.sets(st.integers(0, 29), min_size=1))
-def test_features_that_a_recipe_knows_are_those_that_it_would_compute(runner, trained, known, wanted):
+def test_features_that_are_passed_on_are_those_that_would_be_computed(runner, trained, known, wanted):
     samples, profile, pipeline = trained
     recipe, first = Recipe(None, profile, pipeline, None), samples.take(known)
-    knowing = recipe.knowing(first, recipe.table(runner, first))
-    assert_frame_equal(*(each.table(runner, samples.take(wanted)) for each in (knowing, recipe)))
+    then = samples.take(wanted)
+    extended = recipe.table(runner, then, recipe.table(runner, first))
+    assert set(extended.samples) == known | wanted
+    assert_frame_equal(extended.rows(then), recipe.table(runner, then).values)
 
 
 def test_a_category_has_a_column_for_each_word_but_one_of_only_two(runner, samples_of):

@@ -13,7 +13,7 @@ from doctoragents_local.data.names import listed
 from doctoragents_local.data.samples import Samples
 from doctoragents_local.errors import HeldBack
 from doctoragents_local.evaluation.model import Recipe
-from doctoragents_local.release.contents import Release
+from doctoragents_local.release.releases import Release
 
 MOST_REASONS = 20
 TRAINED = "The release was trained on this row, so its prediction looks better than it is."

@@ -15,9 +15,9 @@ from doctoragents_local.data.samples import Samples
 from doctoragents_local.data.variables import judged
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes import Outcome
-from doctoragents_local.release.contents import read_file
 from doctoragents_local.release.manifest import Manifest
-from doctoragents_local.release.releases import CHOSEN
+from doctoragents_local.release.releases import read_file
+from doctoragents_local.release.store import CHOSEN
 
 if TYPE_CHECKING:  # they import the database, which prediction does without
     from doctoragents_local.checks.inputs import Inputs

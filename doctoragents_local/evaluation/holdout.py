@@ -1,10 +1,12 @@
 """Locks a fifth of the subjects away before anything looks at the data, and counts the looks at them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import duckdb
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from doctoragents_local.data.config import Holdout
 from doctoragents_local.data.store import Store, query
@@ -19,12 +21,15 @@ MIN_LOCKED = 30  # subjects with the rarer outcome; fewer give an interval too w
 
 @dataclass(frozen=True)
 class Split:
+    """A cohort's development samples and its holdout."""
+
     development: pl.Series  # sample numbers
     holdout: pl.Series  # empty where it would be too small to give the reported figure
     decided: pl.DataFrame  # subject and locked, for subjects who are new or have left the holdout
     rule: Holdout
 
     def save(self, db: duckdb.DuckDBPyConnection) -> None:
+        """Store the sides that were newly decided, so that later runs keep them."""
         db.register("incoming", self.decided)
         db.execute(query("splits_add"), [self.rule.model_dump_json()])
 
@@ -32,7 +37,7 @@ class Split:
 def split_subjects(
     store: Store, rule: Holdout, outcome: Outcome, cohort: pl.DataFrame, *, matched: bool = False
 ) -> Split:
-    """Of a cohort's labelled rows. A subject whom the study has seen before keeps their side.
+    """Split a cohort's labelled rows into development and holdout. A known subject keeps their side.
 
     Only a holdout of the latest patients moves on: those who are no longer among them join the development
     subjects, for good. Nobody ever moves the other way.
@@ -80,6 +85,27 @@ def split_subjects(
     )
 
 
+def fill_sides(
+    groups: pl.Series, strata: NDArray[np.int64], sides: pl.Series, shares: Mapping[int, float]
+) -> pl.Series:
+    """Extend a permanent, stratified split to new groups, and return the side of each row's group.
+
+    `sides` is null for the rows of a new group. Each side in `shares`, in turn, takes new groups until it
+    has its share of every stratum, so a cohort may grow by any number at a time. The rest go to side 0.
+    """
+    rows = pl.DataFrame({"group": groups, "side": sides})
+    table = rows.unique("group", keep="first", maintain_order=True).with_columns(
+        stratum=rarest(groups, strata)
+    )
+    # The seed is fixed: --seed must not let anyone draw the split again.
+    table, side = table[np.random.default_rng(0).permutation(table.height)], pl.col("side")
+    for number, share in shares.items():
+        wanted = (pl.len() * share).round() - (side == number).sum()
+        chosen = side.is_null() & (side.is_null().cum_sum() <= wanted).over("stratum")
+        table = table.with_columns(side=pl.when(chosen).then(number).otherwise(side))
+    return rows.drop("side").join(table, on="group", maintain_order="left")["side"].fill_null(0)
+
+
 def record_look(store: Store, job: str, run: int | None = None) -> None:
     """Note that a figure from the holdout was shown where it could guide a choice."""
     with store.connect() as db:
@@ -87,7 +113,7 @@ def record_look(store: Store, job: str, run: int | None = None) -> None:
 
 
 def holdout_looks(store: Store) -> int:
-    """How often a figure from the holdout could guide a choice."""
+    """Count the times that a figure from the holdout could guide a choice."""
     with store.connect() as db:
         return int(db.execute(query("looks_count")).fetchall()[0][0])
 
@@ -106,14 +132,9 @@ def _chosen(rule: Holdout, outcome: Outcome, cohort: pl.DataFrame) -> pl.Series:
                 'dal.toml, holdout: by = "latest" needs prediction times that differ between patients.'
             )
         return latest["group"]
-    # New subjects fill each stratum up to its fifth, so that a cohort may grow by any number at a time.
-    groups = cohort.unique("group", keep="first", maintain_order=True).with_columns(
-        stratum=rarest(cohort["group"], outcome.strata(outcome.target(cohort)))
-    )
-    # The seed is fixed: --seed must not let anyone draw the holdout again.
-    groups = groups[np.random.default_rng(0).permutation(groups.height)]
-    wanted = (pl.len() / PARTS).round() - pl.col("locked").sum()
-    return groups.filter((pl.col("unseen").cum_sum() <= wanted).over("stratum"))["group"]
+    sides = cohort.select(pl.when(~pl.col("unseen")).then(pl.col("locked").cast(pl.Int32))).to_series()
+    strata = outcome.strata(outcome.target(cohort))
+    return cohort["group"].filter(fill_sides(cohort["group"], strata, sides, {1: 1 / PARTS}) == 1)
 
 
 def _rarer(outcome: Outcome, cohort: pl.DataFrame) -> int:

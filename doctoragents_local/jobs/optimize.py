@@ -6,9 +6,9 @@ from typing import Any
 from doctoragents_local.checks.extract import ExtractCheck
 from doctoragents_local.checks.inputs import Inputs
 from doctoragents_local.errors import InputError
-from doctoragents_local.release.contents import Unusable
 from doctoragents_local.release.live import LiveRelease
 from doctoragents_local.release.releases import Releases
+from doctoragents_local.release.sealing import Unusable
 from doctoragents_local.search.context import open_run
 from doctoragents_local.search.publish import Incumbent, Published, publish
 

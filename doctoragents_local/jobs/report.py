@@ -19,10 +19,9 @@ from doctoragents_local.files import write_private
 from doctoragents_local.llm.choice import LlmFlags
 from doctoragents_local.llm.protocol import LLM
 from doctoragents_local.pipeline.runner import Runner, open_sandbox
-from doctoragents_local.prediction.risks import reading_config
 from doctoragents_local.progress import Progress, Reporter
-from doctoragents_local.release.contents import Release
-from doctoragents_local.release.releases import Releases
+from doctoragents_local.release.frozen_config import reading_config
+from doctoragents_local.release.releases import Release, Releases
 from doctoragents_local.report import files
 from doctoragents_local.report.evidence import Evidence, FeatureGrades
 from doctoragents_local.report.external import externals
@@ -101,7 +100,7 @@ def _renewed(
     folder: Path, release: Release, refits: int | None, reporter: Reporter, warnings: list[str]
 ) -> Evidence:
     """The kept evidence, with what it lacks. The data is read only if something is lacking."""
-    evidence, config = files.kept(release.path), reading_config(folder, release)
+    evidence, config = files.kept(release.path), reading_config(folder, release.manifest.config)
     if (folder / "dal.toml").exists():
         config = config.model_copy(update={"report": load_config(folder).report})
     stale = not evidence or evidence.subgroup_names != config.report.subgroups or _unpooled(evidence, release)

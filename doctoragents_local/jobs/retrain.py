@@ -18,10 +18,10 @@ from doctoragents_local.evaluation.holdout import holdout_looks
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes.multiclass import Multiclass
 from doctoragents_local.llm.protocol import LLMError
-from doctoragents_local.release.contents import Release, Unusable
 from doctoragents_local.release.live import LiveRelease, pipeline_hash
 from doctoragents_local.release.manifest import Performance
-from doctoragents_local.release.releases import Releases
+from doctoragents_local.release.releases import Release, Releases
+from doctoragents_local.release.sealing import Unusable
 from doctoragents_local.search.context import SearchJob
 from doctoragents_local.search.publish import Incumbent, Refused, publish
 from doctoragents_local.search.runs import digest, files_digest

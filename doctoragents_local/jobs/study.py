@@ -237,11 +237,12 @@ class Study:
         self._runner(self.folder)  # it starts during these imports
         from doctoragents_local.data.digests import source_hashes
         from doctoragents_local.data.folder import as_frames
-        from doctoragents_local.prediction.risks import PredictionInput, reading_config
+        from doctoragents_local.prediction.risks import PredictionInput
+        from doctoragents_local.release.frozen_config import reading_config
         from doctoragents_local.release.releases import Releases
 
         loaded = Releases(self.folder).load(release)
-        config = reading_config(self.folder, loaded)
+        config = reading_config(self.folder, loaded.manifest.config)
         own = self.folder / config.data
         root = Path(data).resolve() if isinstance(data, str | Path) else own
         if root != own and not root.is_dir():

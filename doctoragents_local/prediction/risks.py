@@ -7,13 +7,13 @@ from pathlib import Path
 import polars as pl
 
 from doctoragents_local.checks.admission import admit
-from doctoragents_local.data.config import Config, load_config
+from doctoragents_local.data.config import Config
 from doctoragents_local.data.export import table_files
 from doctoragents_local.data.extract import Extract, read_extract
 from doctoragents_local.data.samples import UNREAD, Samples, build_samples
 from doctoragents_local.data.visibility import SAME_DAY_EVENTS
 from doctoragents_local.pipeline.runner import Runner
-from doctoragents_local.release.contents import Release
+from doctoragents_local.release.releases import Release
 from doctoragents_local.trajectory.extracted import with_extracted
 
 
@@ -61,18 +61,6 @@ class PredictionInput:
         if unread := samples.tallies.get(UNREAD):
             warnings.append(f"{unread:,} of {count:,} samples lack extracted events: the LLM failed on them.")
         return warnings
-
-
-def reading_config(folder: Path, release: Release) -> Config:
-    """The release fixes what the tables mean. The study's dal.toml, if any, says how they are spelled.
-
-    It also says which variables the check of the extract ignores.
-    """
-    frozen = release.manifest.config
-    if not (folder / "dal.toml").exists():
-        return frozen
-    current = load_config(folder)
-    return frozen.spelled_like(current).model_copy(update={"retrain": current.retrain})
 
 
 def predict(

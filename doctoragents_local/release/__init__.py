@@ -1,1 +1,1 @@
-"""Saved models, and prediction with them."""
+"""Releases: numbered, sealed folders with a model and its figures, of which one is live."""

@@ -20,7 +20,7 @@ _EVENTS = pl.Schema(
 
 
 def record(model: Model, runner: Runner) -> bytes:
-    """The patients are drawn from the profile, so they are nobody's."""
+    """Return canary.json: made-up patients, drawn from the profile, and the model's margins for them."""
     profile, rng = model.recipe.profile, np.random.default_rng(0)
     named = model.recipe.pipeline.features
     used = [each for at, each in enumerate(profile.variables) if at < 100 or repr(each.name) in named]
@@ -40,6 +40,7 @@ def record(model: Model, runner: Runner) -> bytes:
 
 
 def reproduces(model: Model, runner: Runner, recorded: bytes) -> bool:
+    """Return whether the model still gives the margins that `record` stored."""
     canary = json.loads(recorded)
     try:
         margin = model.margin(runner, _samples(canary["events"], canary["static"]))

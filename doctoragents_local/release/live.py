@@ -3,16 +3,16 @@
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 from doctoragents_local.data.config import Config
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import InputError
 from doctoragents_local.evaluation.model import Recipe
 from doctoragents_local.pipeline.pipeline import Pipeline
-from doctoragents_local.release.contents import read_recipe
+from doctoragents_local.release.frozen_config import changed_keys
 from doctoragents_local.release.manifest import Manifest
-from doctoragents_local.release.releases import Releases
+from doctoragents_local.release.releases import Releases, read_recipe
 
 _MEANING = {"task", "cohort", "events", "variables", "model", "holdout"}
 _FREE = {"background", "allow", "comparator", "dictionary"}  # keys that change no feature and no label
@@ -29,6 +29,8 @@ class Ancestor(NamedTuple):
 
 @dataclass(frozen=True)
 class LiveRelease:
+    """The live release's source and history, without its fitted members."""
+
     number: int
     path: Path
     manifest: Manifest
@@ -38,6 +40,7 @@ class LiveRelease:
 
     @classmethod
     def of(cls, folder: Path) -> Self:
+        """Read a study's live release. Raises `InputError` if the database lacks the run that made it."""
         releases, store = Releases(folder), Store(folder)
         path = releases.path(number := releases.find(None))
         manifest = releases.manifest(number)
@@ -56,24 +59,14 @@ class LiveRelease:
 
     @property
     def lineage(self) -> list[int]:
+        """The runs whose steps led to the live pipeline."""
         return self.family[0].lineage
 
     def changed_keys(self, config: Config) -> list[str]:
-        """The keys of dal.toml whose meaning is no longer the release's."""
-        then, now = (_keys(each) for each in (self.manifest.config.spelled_like(config), config))
-        return sorted(key for key in then.keys() | now.keys() if then.get(key) != now.get(key))
+        """Return the keys of dal.toml whose meaning is no longer the release's."""
+        return changed_keys(self.manifest.config, config, _MEANING, _FREE)
 
 
 def pipeline_hash(pipeline: Pipeline) -> str:
+    """Return a hash of a pipeline's source."""
     return hashlib.sha256(f"{pipeline.features}\0{pipeline.model}".encode()).hexdigest()
-
-
-def _keys(config: Config) -> dict[str, Any]:
-    tables = config.model_dump(include=_MEANING)
-    # These answers only confirm the default.
-    if config.cohort.followup_from == "time":
-        del tables["cohort"]["followup_from"]
-    if config.cohort.index:
-        tables["cohort"]["index"]["until"] = config.cohort.until
-    tables |= {f"events #{at}": table for at, table in enumerate(tables.pop("events"), 1)}
-    return {f"{name} {key}": table[key] for name, table in tables.items() for key in table.keys() - _FREE}

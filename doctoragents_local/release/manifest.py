@@ -23,13 +23,15 @@ Method = Literal["holdout", "outer_folds", "external", "prospective"]
 
 
 class Estimate(Interval):
+    """A metric's value and 95% interval, with how and on how many it was measured."""
+
     method: Method
     samples: int
     subjects: int
 
 
 class Performance(BaseModel):
-    """On subjects that no choice has seen."""
+    """A model's metrics on subjects that it was not fitted on."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -40,7 +42,7 @@ class Performance(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def chance(self) -> str | None:
-        """Says so if the model may be no better than chance."""
+        """A warning if the interval reaches down to chance, or else None."""
         name, found = self._against_chance
         if found.low is None or found.low > CHANCE[name]:
             return None
@@ -61,6 +63,7 @@ class Performance(BaseModel):
 
     @staticmethod
     def of(outcome: Outcome, cohort: pl.DataFrame, margin: Array, method: Method) -> "Performance":
+        """Score held-out margins against the cohort's outcomes, with bootstrap intervals."""
         target = outcome.informed(outcome.target(cohort), margin)
         metrics = intervals(
             outcome.metrics(target, margin),
@@ -74,6 +77,8 @@ class Performance(BaseModel):
 
 
 class Effort(BaseModel):
+    """What a run asked of the LLM."""
+
     model_config = ConfigDict(frozen=True)
 
     run: int
@@ -112,6 +117,8 @@ class ReleaseSummary(Performance):
 
 
 class Origin(BaseModel):
+    """The run, the data and the source that a release came from."""
+
     model_config = ConfigDict(frozen=True)
 
     job: str
@@ -123,6 +130,8 @@ class Origin(BaseModel):
 
 
 class Manifest(BaseModel):
+    """The manifest of a tabular release."""
+
     model_config = ConfigDict(frozen=True)
 
     format: int
@@ -141,6 +150,7 @@ class Manifest(BaseModel):
     settled: list[dict[str, str]] = []  # for the cohort and each event table: see `Table.settled`
 
     def changed_libraries(self) -> list[str]:
+        """Describe each library whose version differs from the one that the release was made with."""
         now = libraries()
         return [
             f"{name} {now[name]} (was {was})"
@@ -151,4 +161,5 @@ class Manifest(BaseModel):
 
 @cache
 def libraries() -> dict[str, str]:
+    """Return the installed versions of Python and of the libraries that predictions depend on."""
     return {"python": platform.python_version(), **{name: version(name) for name in _LIBRARIES.split()}}

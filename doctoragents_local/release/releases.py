@@ -1,137 +1,129 @@
-"""The numbered folders under releases/, and the links to the live and the staged one."""
+"""The releases of a tabular model: what their files hold, and how they are written and read."""
 
-import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
-from doctoragents_local.errors import InputError
-from doctoragents_local.files import flush_folder, locked, write_private
-from doctoragents_local.release.contents import Release, read_manifest, read_release
-from doctoragents_local.release.manifest import Manifest
+from doctoragents_local.data.extract import Extract
+from doctoragents_local.data.profile import Profile
+from doctoragents_local.evaluation.model import Model, Recipe
+from doctoragents_local.pipeline.pipeline import Pipeline
+from doctoragents_local.pipeline.runner import Runner
+from doctoragents_local.release import canary
+from doctoragents_local.release.manifest import FORMAT, Manifest, Origin, ReleaseSummary, libraries
+from doctoragents_local.release.sealing import MANIFEST, ReleaseKind, Unusable, sha256
+from doctoragents_local.release.store import ReleaseStore
 
-CHOSEN = "chosen"  # an empty file in each release that a person has made live
+
+def _sealed_text(fields: dict[str, Any]) -> str:
+    """All but the library versions, which only decide whether the canary is run."""
+    return json.dumps({key: value for key, value in fields.items() if key != "libraries"}, sort_keys=True)
 
 
-class Releases:
+TABULAR = ReleaseKind(
+    noun="release",
+    folder="releases",
+    manifest=Manifest,
+    format=FORMAT,
+    sealed_text=_sealed_text,
+    make="dal optimize",
+    use="dal releases use",
+)
+
+
+@dataclass(frozen=True)
+class Release:
+    """A fitted model with its manifest, read from a release's folder."""
+
+    number: int
+    path: Path
+    manifest: Manifest
+    model: Model
+
+    def verify(self, runner: Runner) -> None:
+        """Raise `Unusable` if changed library versions alter the predictions that the release recorded."""
+        if changed := self.manifest.changed_libraries():
+            recorded = read_file(self.path, self.manifest, "canary.json")
+            if not canary.reproduces(self.model, runner, recorded):
+                raise Unusable(
+                    f"Release {self.number} does not reproduce its recorded predictions under these "
+                    f"versions: {', '.join(changed)}.\n"
+                    "Run  dal retrain,  which rebuilds the live release from its source."
+                )
+
+
+class Releases(ReleaseStore[Manifest]):
+    """The releases of a study's tabular model."""
+
     def __init__(self, study: Path) -> None:
-        self.folder = study / "releases"
-
-    def path(self, number: int) -> Path:
-        return self.folder / f"{number:04d}"
-
-    def numbers(self) -> list[int]:
-        return sorted(int(path.name) for path in self.folder.glob("[0-9]*") if path.name.isdecimal())
-
-    def next_number(self) -> int:
-        """Also past a release that was deleted while a link pointed at it."""
-        return max([*self.numbers(), self.live() or 0, self._linked("staged") or 0]) + 1
-
-    def live(self) -> int | None:
-        return self._linked("live")
-
-    def staged(self) -> int | None:
-        number = self._linked("staged")
-        return number if number != self.live() and number in self.numbers() else None
-
-    def find(self, number: int | None) -> int:
-        """The given release, or the live one."""
-        number = self.live() if number is None else number
-        if number is None and (staged := self.staged()):
-            raise InputError(
-                f"{self.folder.parent} has no live release, and release {staged} awaits approval.\n"
-                f"Read its report. To approve it, run  dal releases use {staged}"
-            )
-        if number is None:
-            raise InputError(f"{self.folder.parent} has no live release.\nRun  dal optimize  there first.")
-        if not self.path(number).is_dir():
-            raise InputError(
-                f"There is no release {number}. The releases are: {self.numbers() or 'none'}.\n"
-                "Name one of those, or make one live with  dal releases use N"
-            )
-        return number
-
-    def manifest(self, number: int | None = None) -> Manifest:
-        return read_manifest(self.path(self.find(number)))
+        super().__init__(study, TABULAR)
 
     def load(self, number: int | None = None) -> Release:
-        """After checking every file against its hash."""
-        return read_release(self.path(self.find(number)))
-
-    def add(self, number: int, files: Mapping[str, bytes]) -> None:
-        """Write a release, whole or not at all. The caller holds the study's lock."""
-        self.folder.mkdir(mode=0o700, exist_ok=True)
-        with self._scratch() as draft:
-            draft.mkdir(mode=0o700)
-            for name, content in files.items():
-                write_private(draft / name, content)
-            flush_folder(draft)
-            draft.rename(self.path(number))
-        flush_folder(self.folder)
-
-    def stage(self, number: int) -> None:
-        with locked(self.folder, wait=True):
-            self._link("staged", number)
-
-    def promote(self, number: int, instead_of: int | None) -> bool:
-        """False, with nothing done, if a person has made another release live meanwhile."""
-        with locked(self.folder, wait=True):
-            if self.live() != instead_of:
-                return False
-            self._link("live", number)
-            return True
-
-    def use(self, number: int) -> None:
-        """A person's choice. It does not wait for a running job, so a rollback is always at hand."""
-        with locked(self.folder, wait=True):
-            (self.path(self.find(number)) / CHOSEN).touch(0o600)
-            self._link("live", number)
-            with suppress(InputError):  # a damaged link must not seem to stop a rollback
-                if self._linked("staged") == number:
-                    (self.folder / "staged").unlink()
-
-    def prune(self, among: list[int]) -> list[int]:
-        """Removes these, but for the live, the staged and the chosen. The caller holds the study's lock."""
-        with locked(self.folder, wait=True):
-            needed = {self.live(), self.staged()}
-            spare = [n for n in among if n not in needed and not (self.path(n) / CHOSEN).exists()]
-            for number in spare:
-                with self._scratch() as old:  # moved first, so that no half of a release has a number
-                    self.path(number).rename(old)
-            return spare
-
-    def _linked(self, name: Literal["live", "staged"]) -> int | None:
-        link = self.folder / name
-        _refuse_copy(link)
-        if not link.is_symlink():
-            return None
-        if not (target := link.readlink().name).isdecimal():
-            remedy = "Run  dal releases use N" if name == "live" else "Delete it."
-            raise InputError(f"{link} must be a link to a release, and points at {target}.\n{remedy}")
-        return int(target)
-
-    def _link(self, name: Literal["live", "staged"], number: int) -> None:
-        _refuse_copy(self.folder / name)
-        draft = self.folder / ".link"
-        draft.unlink(missing_ok=True)
-        draft.symlink_to(self.path(number).name)
-        draft.replace(self.folder / name)
-        flush_folder(self.folder)
-
-    @contextmanager
-    def _scratch(self) -> Iterator[Path]:
-        path = self.folder / ".draft"
-        shutil.rmtree(path, ignore_errors=True)  # left by a job that was killed
-        try:
-            yield path
-        finally:
-            shutil.rmtree(path, ignore_errors=True)
+        """Read a release, by default the live one, and check every file against its hash."""
+        number = self.find(number)
+        path, manifest = self.path(number), self.manifest(number)
+        members = {
+            name: read_file(path, manifest, f"{name}.fitted", rebuild="dal retrain")
+            for name in manifest.ensemble.weights
+        }
+        model = Model(read_recipe(path, manifest), manifest.columns, members, manifest.shift)
+        return Release(number, path, manifest, model)
 
 
-def _refuse_copy(link: Path) -> None:
-    if link.exists() and not link.is_symlink():
-        raise InputError(
-            f"{link} must be a link to a release, and was copied as a folder.\n"
-            "Delete it, and run  dal releases use N"
-        )
+def release_files(
+    model: Model,
+    runner: Runner,
+    extract: Extract,
+    summary: ReleaseSummary,
+    origin: Origin,
+    more: Mapping[str, bytes],
+) -> dict[str, bytes]:
+    """Return a new release's files by name: the model's, `more`, and the manifest with their hashes."""
+    recipe = model.recipe
+    files = {
+        "features.py": recipe.pipeline.features.encode(),
+        "model.py": recipe.pipeline.model.encode(),
+        "profile.json": recipe.profile.model_dump_json(indent=1).encode(),
+        "canary.json": canary.record(model, runner),
+        **{f"{name}.fitted": content for name, content in model.members.items()},
+        **more,
+    }
+    manifest = Manifest.model_validate(
+        {
+            "format": FORMAT,
+            "created": datetime.now(UTC).isoformat(timespec="seconds"),
+            "libraries": libraries(),
+            "hashes": {name: sha256(content) for name, content in files.items()},
+            "origin": origin,
+            "summary": summary,
+            "config": extract.config,
+            "settled": extract.settled,
+            "outcome": recipe.outcome,
+            "ensemble": recipe.ensemble,
+            "shift": model.shift,
+            "columns": model.columns,
+            "coded": sorted(recipe.pipeline.coded),
+            "pinned": sorted(recipe.pipeline.pinned),
+        }
+    )
+    return files | {MANIFEST: TABULAR.seal(manifest)}
+
+
+def read_file(path: Path, manifest: Manifest, name: str, *, rebuild: str | None = None) -> bytes:
+    """Read a file of the release at `path`, and check it against the manifest's hash."""
+    return TABULAR.read_file(path, name, manifest.hashes[name], rebuild=rebuild)
+
+
+def read_recipe(path: Path, manifest: Manifest) -> Recipe:
+    """Read a release's source, from which it can be fitted again under any library versions."""
+    pipeline = Pipeline(
+        features=read_file(path, manifest, "features.py").decode(),
+        model=read_file(path, manifest, "model.py").decode(),
+        coded=frozenset(manifest.coded),
+        pinned=frozenset(manifest.pinned),
+    )
+    profile = Profile.model_validate_json(read_file(path, manifest, "profile.json"))
+    return Recipe(manifest.outcome, profile, pipeline, manifest.ensemble)

@@ -15,10 +15,9 @@ from doctoragents_local.evaluation.holdout import holdout_looks, record_look
 from doctoragents_local.evaluation.model import FeatureTable, Model, Recipe
 from doctoragents_local.evaluation.paired import difference
 from doctoragents_local.pipeline.runner import FunctionError
-from doctoragents_local.release.contents import release_files
 from doctoragents_local.release.live import LiveRelease, pipeline_hash
 from doctoragents_local.release.manifest import Comparison, Origin, Performance, ReleaseSummary, SearchEffort
-from doctoragents_local.release.releases import Releases
+from doctoragents_local.release.releases import Releases, release_files
 from doctoragents_local.search.plan import SearchPlan
 from doctoragents_local.search.results import FinishedRun, HeldOutPredictions
 from doctoragents_local.search.runs import digest

@@ -11,14 +11,16 @@ from doctoragents_local.checks.inputs import Inputs, read_inputs
 from doctoragents_local.data.config import Config, load_config
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import InputError
+from doctoragents_local.evaluation.holdout import fill_sides
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes.survival import FollowedBinary
-from doctoragents_local.evaluation.splits import rarest, stratified_rows
+from doctoragents_local.evaluation.splits import stratified_rows
+from doctoragents_local.release.frozen_config import changed_keys
 from doctoragents_local.trajectory.record import Records
 from doctoragents_local.trajectory.releases import TrajectoryRelease
 
 ROLES = ("training", "validation", "test")
-TEST = ROLES.index("test")
+VALIDATION, TEST = ROLES.index("validation"), ROLES.index("test")
 
 
 @dataclass(frozen=True)
@@ -80,10 +82,11 @@ def read_roles(folder: Path, release: TrajectoryRelease | None = None) -> Roles:
     cohort = cohort.with_columns(side=usual.over("group"))
     # Without a holdout, `dal optimize` tests in outer folds. Reading everyone five times would cost too much.
     shares = {
-        "test": 0.0 if len(inputs.split.holdout) else config.trajectory.test,
-        "validation": config.trajectory.validation,
+        TEST: 0.0 if len(inputs.split.holdout) else config.trajectory.test,
+        VALIDATION: config.trajectory.validation,
     }
-    cohort = _filled(cohort, shares).with_columns(role=role.fill_null(pl.col("side")))
+    sides = fill_sides(cohort["group"], cohort["stratum"].to_numpy(), cohort["side"], shares)
+    cohort = cohort.with_columns(role=role.fill_null(sides))
     # Nobody is scored by what was learned from their own group. A matched set's members are strangers.
     usable = cohort if matched else cohort.filter(role == role.min().over("group"))
     parts = [usable.filter(role=at).select(inputs.samples.cohort.columns) for at in range(len(ROLES))]
@@ -111,31 +114,12 @@ def _with_known_outcomes(inputs: Inputs) -> Inputs:
 
 
 def _check_unchanged(config: Config, release: TrajectoryRelease) -> None:
-    frozen = release.manifest.config.spelled_like(config)
-    changed = [
-        name for name in ("task", "cohort", "events") if getattr(frozen, name) != getattr(config, name)
-    ]
-    if frozen.variables.exclude != config.variables.exclude:
-        changed.append("variables")
-    if changed:
+    tables, ignored = {"task", "cohort", "events", "variables"}, {"require", "allow"}
+    if keys := changed_keys(release.manifest.config, config, tables, ignored):
         raise InputError(
-            f"[{changed[0]}] in dal.toml has changed since trajectory release {release.number} was made.\n"
+            f"dal.toml has changed since trajectory release {release.number} was made: {', '.join(keys)}.\n"
             "Put it back, or make a new release:  dal trajectory learn"
         )
-
-
-def _filled(cohort: pl.DataFrame, shares: dict[str, float]) -> pl.DataFrame:
-    """New groups fill each role up to its share in each stratum, so a cohort may grow by any number."""
-    groups = cohort.unique("group", keep="first", maintain_order=True)
-    groups = groups.with_columns(stratum=rarest(cohort["group"], cohort["stratum"].to_numpy()))
-    groups, side = groups[np.random.default_rng(0).permutation(groups.height)], pl.col("side")
-    for name, share in shares.items():
-        wanted = (pl.len() * share).round() - (side == ROLES.index(name)).sum()
-        chosen = side.is_null() & (side.is_null().cum_sum() <= wanted).over("stratum")
-        groups = groups.with_columns(side=pl.when(chosen).then(ROLES.index(name)).otherwise(side))
-    return cohort.drop("side").join(
-        groups.select("group", side.fill_null(0)), on="group", maintain_order="left"
-    )
 
 
 def _known(store: Store) -> pl.DataFrame:

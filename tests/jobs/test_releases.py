@@ -3,14 +3,14 @@ import json
 import pytest
 
 from doctoragents_local import DalError, Study
-from doctoragents_local.release import contents, manifest
+from doctoragents_local.release import manifest, releases
 from tests.support import dal, dal_json, edit_file
 
 
 @pytest.fixture
 def upgraded(monkeypatch):
     versions = manifest.libraries() | {"scikit-learn": "99.0"}
-    for module in (manifest, contents):
+    for module in (manifest, releases):
         monkeypatch.setattr(module, "libraries", lambda: versions)
 
 

@@ -9,15 +9,15 @@ import polars as pl
 
 from doctoragents_local.checks.admission import blank_warnings
 from doctoragents_local.data import export
-from doctoragents_local.data.config import Config, load_config
 from doctoragents_local.data.export import table_files
 from doctoragents_local.data.visibility import SAME_DAY_EVENTS, SAME_DAY_NOTES
 from doctoragents_local.errors import DalError, InputError
+from doctoragents_local.release.frozen_config import reading_config
 from doctoragents_local.report.trajectory_pages import write_patient
 from doctoragents_local.trajectory.calibration import Calibrator
 from doctoragents_local.trajectory.inputs import data_root, read_records
 from doctoragents_local.trajectory.reader import Arm
-from doctoragents_local.trajectory.releases import TrajectoryManifest, TrajectoryRelease, TrajectoryStore
+from doctoragents_local.trajectory.releases import TrajectoryManifest, TrajectoryStore
 from doctoragents_local.trajectory.roles import notes_config
 from doctoragents_local.trajectory.session import Options, ReaderResult, open_session
 
@@ -40,16 +40,10 @@ class TrajectoryPredictions:
     facts: Predicted
 
 
-def reading_config(folder: Path, release: TrajectoryRelease | None) -> Config:
-    if release is None:
-        return notes_config(folder)
-    frozen = release.manifest.config
-    return frozen.spelled_like(load_config(folder)) if (folder / "dal.toml").exists() else frozen
-
-
 def predict(folder: Path, options: Options) -> TrajectoryPredictions:
     release = TrajectoryStore(folder).load(options.get("release"))
-    manifest, config = release.manifest if release else None, reading_config(folder, release)
+    manifest = release.manifest if release else None
+    config = reading_config(folder, manifest.config) if manifest else notes_config(folder)
     data, output = options.get("data"), options.get("output")
     if output:
         export.check_target(Path(output), table_files(folder, config, data_root(folder, config, data)))

@@ -77,7 +77,7 @@ def inspect(release: Release, extract: Extract, samples: Samples) -> Inspected:
     general = pl.col("name").is_in(list(broken)) | (pl.col("subject").n_unique().over("name") > half)
     said = pl.format('"{}" {}.', pl.col("name").str.head(120), "why")
     zeros = list(lost_zeros(extract, samples.cohort["subject"]))
-    faults = [str(lost) for lost in zeros if lost.clear]
+    faults = [lost.notice for lost in zeros if lost.clear]
     doubts = [odd.select("sample", note=said, general=general)]
     for lost in zeros:
         said = pl.lit(f"{lost.table} has this subject only with other leading zeros.")

@@ -11,9 +11,10 @@ from doctoragents_local.data.durations import unit_in
 from doctoragents_local.data.extract import Extract
 from doctoragents_local.data.profile import Profile
 from doctoragents_local.errors import InputError
+from doctoragents_local.notices import Notice
 
 
-def find_config_warnings(extract: Extract, profile: Profile) -> list[str]:
+def find_config_warnings(extract: Extract, profile: Profile) -> list[Notice]:
     """Warnings. What cannot be meant is an error."""
     config = extract.config
     if config.cohort.match and config.task.prevalence is None:
@@ -38,10 +39,14 @@ class LostZeros:
     subjects: pl.Series
     clear: bool  # or else 007 and 7 may be two people
 
-    def __str__(self) -> str:
-        return (
-            f"{len(self.subjects):,} subjects have no row in {self.table}, which has the same numbers with "
-            "other leading zeros. If a spreadsheet dropped the zeros, export it again."
+    @property
+    def notice(self) -> Notice:
+        """The warning, with its remedy."""
+        return Notice(
+            "lost_zeros",
+            len(self.subjects),
+            f" subjects have no row in {self.table}, which has the same numbers with other leading zeros. "
+            "If a spreadsheet dropped the zeros, export it again.",
         )
 
 
@@ -61,12 +66,12 @@ def _unpadded(subjects: pl.Series) -> pl.Series:
     return subjects.str.strip_chars_start("0")
 
 
-def _subjects(extract: Extract) -> Iterator[str]:
+def _subjects(extract: Extract) -> Iterator[Notice]:
     cohort = extract.cohort.rows["subject"]
     for lost in lost_zeros(extract, cohort):
         if lost.clear:
-            raise InputError(f"{lost}\nIf they are other people, leave them out of it with a  query.")
-        yield str(lost)
+            raise InputError(f"{lost.notice}\nIf they are other people, leave them out of it with a  query.")
+        yield lost.notice
     for keys, table in zip(extract.config.events, extract.events, strict=True):
         if table.rows.height and not table.rows["subject"].is_in(cohort.implode()).any():
             raise InputError(
@@ -75,19 +80,20 @@ def _subjects(extract: Extract) -> Iterator[str]:
             )
 
 
-def _codes(profile: Profile) -> Iterator[str]:
+def _codes(profile: Profile) -> Iterator[Notice]:
     spellings = defaultdict(list)
     for each in profile.variables:
         if not each.static:
             spellings[each.name.casefold()].append(each.name[:60])
     if alike := [" and ".join(names) for names in spellings.values() if len(names) > 1]:
-        yield (
+        yield Notice(
+            "letter_case",
             f"{len(alike):,} codes occur in several letter cases, which count as different variables, as in "
-            f"{alike[0]}. To merge them, use  upper()  in a  query."
+            f"{alike[0]}. To merge them, use  upper()  in a  query.",
         )
 
 
-def _times(config: Config) -> Iterator[str]:
+def _times(config: Config) -> Iterator[Notice]:
     cohort, unit = config.cohort, config.task.unit
     names = [cohort.followup]
     if config.task.time_unit:
@@ -95,9 +101,12 @@ def _times(config: Config) -> Iterator[str]:
         names += [cohort.until, *(table.available for table in config.events)]
     for name in dict.fromkeys(filter(None, names)):
         if (own := unit_in(name) or unit) != unit:
-            yield f'"{name}" is read in {own}, as its name says, and converted to {unit}.'
+            yield Notice(
+                "time_unit", f'"{name}" is read in {own}, as its name says, and converted to {unit}.'
+            )
     if cohort.index and cohort.index.offset and not (cohort.outcome or cohort.followup or cohort.until):
-        yield (
+        yield Notice(
+            "offset",
             "dal cannot tell who had the outcome, or left, within the offset. They flatter the model: "
-            "name the column that says when as  until  in [cohort.index]."
+            "name the column that says when as  until  in [cohort.index].",
         )

@@ -19,6 +19,7 @@ from doctoragents_local.checks.scales import Scale
 from doctoragents_local.checks.signs import many
 from doctoragents_local.data.store import query
 from doctoragents_local.errors import DalError
+from doctoragents_local.notices import Notice, Share
 from doctoragents_local.release.live import LiveRelease
 from doctoragents_local.release.releases import Releases
 
@@ -51,9 +52,9 @@ class Creep:
     outcomes: pl.DataFrame  # tonight's `arrivals.outcomes`
     readings: pl.DataFrame
 
-    def problems(self) -> list[str]:
+    def problems(self) -> list[Notice]:
         found = (*self._labels(), *self._rows(), *self._variables())
-        return [f"Since release {self.baseline.number}, {each}" for each in found]
+        return [each.after(f"Since release {self.baseline.number}, ") for each in found]
 
     @cached_property
     def _cohort(self) -> pl.DataFrame:
@@ -69,20 +70,24 @@ class Creep:
         """Those of the baseline's own samples that are still there."""
         return self._cohort.filter(pl.col("seen") == self.baseline.run)["sample"].drop_nulls()
 
-    def _labels(self) -> Iterator[str]:
+    def _labels(self) -> Iterator[Notice]:
         known = self._cohort.drop_nulls(["sample", "first"]).rename({"first": "then"})
         blank = known["outcome"].null_count()
         # Matching may swap controls, which then lose their label to others.
         if not self.inputs.extract.config.cohort.match and many(blank, known.height, 0.1):
-            yield f"{blank:,} of {known.height:,} labels have become blank."
+            yield Notice("labels_blank", Share(blank, known.height), " labels have become blank.")
         changed = known.filter(signs.CHANGED & ~signs.FOLLOWED_UP)
         if many(changed.height, known.height, 0.2) or _one_way(known, changed):
-            yield f"{changed.height:,} of {known.height:,} labels have changed. Are they being overwritten?"
+            yield Notice(
+                "labels_changed",
+                Share(changed.height, known.height),
+                " labels have changed. Are they being overwritten?",
+            )
 
-    def _rows(self) -> Iterator[str]:
+    def _rows(self) -> Iterator[Notice]:
         then, had = self.baseline.intake, self._cohort.height
         if many(gone := self._cohort["sample"].null_count(), had, 0.2):
-            yield f"{gone:,} of {had:,} samples have gone, or have another time."
+            yield Notice("samples_gone", Share(gone, had), " samples have gone, or have another time.")
         if then.events is None:  # an older release, which counted only its tables' rows
             before, now = sum(then.rows[1:]), sum(reference.row_counts(self.inputs)[1:])
         else:
@@ -90,9 +95,12 @@ class Creep:
             now = int(self.inputs.everyone.events["sample"].is_in(self._kept.implode()).sum())
         due = round(before * len(self._kept) / then.samples)
         if many(due - now, due, 0.1):
-            yield f"the subjects who were there then have lost {1 - now / due:.0%} of their events."
+            yield Notice(
+                "events_gone",
+                f"the subjects who were there then have lost {1 - now / due:.0%} of their events.",
+            )
 
-    def _variables(self) -> Iterator[str]:
+    def _variables(self) -> Iterator[Notice]:
         """The same samples should still have the same values."""
         spreads = reference.spreads(self.readings.filter(pl.col("sample").is_in(self._kept.implode())))
         variables = {each.name: each for each in self.live.recipe.profile.variables}
@@ -112,7 +120,7 @@ class Creep:
                 fault = signs.rescaled(then, now) or _tail(Scale.of(then, variables[then.name]), now)
             if fault:
                 named.add(then.name)
-                yield f"{signs.title(then)} {fault}"
+                yield fault.after(f"{signs.title(then)} ")
 
 
 def _one_way(known: pl.DataFrame, changed: pl.DataFrame) -> bool:
@@ -128,10 +136,10 @@ def _one_way(known: pl.DataFrame, changed: pl.DataFrame) -> bool:
     return False
 
 
-def _tail(then: Scale | None, now: Spread) -> str | None:
+def _tail(then: Scale | None, now: Spread) -> Notice | None:
     if not then or not then.continuous or now.low is None or now.high is None:
         return None
     low, high = then.fences(3)
     if now.low < low or now.high > high:
-        return "has many values far from what they were. Are some in another unit?"
+        return Notice("rescaled", "has many values far from what they were. Are some in another unit?")
     return None

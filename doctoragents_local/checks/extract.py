@@ -19,6 +19,7 @@ from doctoragents_local.checks.signs import CHANGED, FOLLOWED_UP, many
 from doctoragents_local.evaluation.estimate import value_of
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes.base import LOSSES
+from doctoragents_local.notices import Notice, Share
 from doctoragents_local.release.live import LiveRelease
 
 NEWEST = 30  # subjects, so that a fault in a few new rows a night adds up until it shows
@@ -48,10 +49,10 @@ class ExtractCheck:
         """The samples whose outcome the live release was not trained on."""
         return self.cohort.filter(pl.col("outcome").is_not_null() & pl.col("then").is_null())["sample"]
 
-    def problems(self) -> list[str]:
+    def problems(self) -> list[Notice]:
         zeros = lost_zeros(self.inputs.extract, self.cohort["subject"])
         found = [
-            *(str(each) for each in zeros if each.clear),
+            *(each.notice for each in zeros if each.clear),
             *self._labels(),
             *self._rows(),
             *self._variables(),
@@ -60,7 +61,7 @@ class ExtractCheck:
             return found
         return Creep(self._baseline, self.live, self.inputs, self._outcomes, self.readings).problems()
 
-    def surprises(self, cohort: pl.DataFrame, margin: Array) -> Iterator[str]:
+    def surprises(self, cohort: pl.DataFrame, margin: Array) -> Iterator[Notice]:
         """Whether new outcomes are far from the margins that the live release gave them."""
         outcome, count, then = self.inputs.outcome, cohort["group"].n_unique(), self._then.errors
         metrics = outcome.metrics(outcome.target(cohort), margin)
@@ -76,9 +77,12 @@ class ExtractCheck:
         worse = now.loss - then.loss > max(bar * max(now.loss_sd, then.loss_sd), abs(then.loss) / 2)
         off = np.abs(now.residual) > max(bar, 0.2) * np.maximum(now.residual_sd, then.residual_sd)
         if worse or off.any() or mirrored.mean() > 0.8 * bar * mirrored.std() > 0:
-            yield (
-                f"The {cohort.height:,} new outcomes are far from what release {self.live.number} predicted. "
-                "Are their labels flipped, or some missing?"
+            yield Notice(
+                "outcomes_unexpected",
+                "The ",
+                cohort.height,
+                f" new outcomes are far from what release {self.live.number} predicted. "
+                "Are their labels flipped, or some missing?",
             )
 
     @cached_property
@@ -98,26 +102,40 @@ class ExtractCheck:
         with self.live.store.connect() as db:
             return label_history.cohort_of(db, self.live.manifest.origin.run).rename({"outcome": "then"})
 
-    def _rows(self) -> Iterator[str]:
+    def _rows(self) -> Iterator[Notice]:
         extract, found = self.inputs.extract, self.changes
         tables = zip(extract.tallies, self._then.rows, reference.row_counts(self.inputs), strict=True)
         short = [(name, then, now) for name, then, now in tables if many(then - now, then, 0.1)]
         for name, then, now in short:
-            yield f"{name} is cut short: it has {now:,} rows, and had {then:,}."
+            yield Notice("cut_short", f"{name} is cut short: it has ", now, " rows, and had ", then, ".")
         if short:
             return
         if many(gone := self._trained.height - self.cohort["arrived"].count(), self._trained.height, 0.1):
-            yield f"{gone:,} of {self._trained.height:,} samples are gone, or have another time."
+            yield Notice(
+                "samples_gone", Share(gone, self._trained.height), " samples are gone, or have another time."
+            )
         if many(found.subjects_emptied, self.inputs.cohort["subject"].n_unique(), 0.01):
-            yield f"{found.subjects_emptied:,} subjects have lost all their events. Is a table cut short?"
+            yield Notice(
+                "events_gone",
+                found.subjects_emptied,
+                " subjects have lost all their events. Is a table cut short?",
+            )
         elif many(found.events_lost, found.events.stored, 0.05):
-            yield f"{found.events_lost:,} events of the cohort's subjects are gone. Is a table cut short?"
+            yield Notice(
+                "events_gone",
+                found.events_lost,
+                " events of the cohort's subjects are gone. Is a table cut short?",
+            )
         if many(found.events.corrected, found.events.stored, 0.2):
-            yield f"{found.events.corrected:,} of {found.events.stored:,} events now have another value."
+            yield Notice(
+                "events_changed",
+                Share(found.events.corrected, found.events.stored),
+                " events now have another value.",
+            )
 
-    def _labels(self) -> Iterator[str]:
+    def _labels(self) -> Iterator[Notice]:
         if not self.inputs.outcome.predicts_as(self.live.manifest.outcome):
-            yield "The outcome has other classes than before."
+            yield Notice("classes_changed", "The outcome has other classes than before.")
             return
         then, known = pl.col("then"), self.cohort.drop_nulls("then")
         # Matching may swap controls, which then lose their label to others.
@@ -125,7 +143,7 @@ class ExtractCheck:
             len(self.arrived) if self.inputs.extract.config.cohort.match else 0
         )
         if many(blank, known.height, 0.05):
-            yield f"{blank:,} of {known.height:,} labels are blank now."
+            yield Notice("labels_blank", Share(blank, known.height), " labels are blank now.")
         # Under follow-up, a label may turn into an event; but not many at once.
         total, turned, events = known.select(a=CHANGED.sum(), b=FOLLOWED_UP.sum(), c=(then > 0).sum()).row(0)
         classes = known.group_by(then).agg(changed=CHANGED.sum(), among=pl.len()).drop("then").rows()
@@ -134,12 +152,17 @@ class ExtractCheck:
             or many(turned, events, 0.5)
             or any(many(count, among, 0.2) for count, among in classes)
         ):
-            yield f"{total:,} of {known.height:,} labels have changed. Are they flipped?"
+            yield Notice(
+                "labels_changed", Share(total, known.height), " labels have changed. Are they flipped?"
+            )
         before, after = self._then.followup, reference.followup(self.inputs)
         if before and after and not 0.5 < after / before < 5:
-            yield f"Follow-up is {after / before:.3g} times as long as it was. Have its units changed?"
+            yield Notice(
+                "followup_rescaled",
+                f"Follow-up is {after / before:.3g} times as long as it was. Have its units changed?",
+            )
 
-    def _variables(self) -> Iterator[str]:
+    def _variables(self) -> Iterator[Notice]:
         everyone, profile = reference.spreads(self.readings), self.live.recipe.profile
         codes = {v.name: None if v.static else v.code or v.name for v in profile.variables}
         named = set(self.inputs.extract.config.retrain.ignore)
@@ -154,11 +177,11 @@ class ExtractCheck:
                 fault = signs.rescaled(then, now)
             if fault:
                 named.add(then.name)
-                yield f"Since release {self.live.number}, {signs.title(then)} {fault}"
+                yield fault.after(f"Since release {self.live.number}, {signs.title(then)} ")
         newest, names = self.inputs.everyone.take(self._newest()), codes.keys() - named
         approved, extract = self._baseline.intake, self.inputs.extract
         screen = Screen(approved, profile, names, extract, newest, self.readings, newest=True)
-        yield from screen.faults(same_population=True).values()
+        yield from map(Notice.of, screen.faults(same_population=True).values())
 
     def _newest(self) -> pl.Series:
         """The samples that are new tonight, made up with those of the nights since the baseline."""

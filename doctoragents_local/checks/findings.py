@@ -15,6 +15,7 @@ from doctoragents_local.data.samples import UNREAD
 from doctoragents_local.data.tables import Tally
 from doctoragents_local.data.variables import Variable
 from doctoragents_local.errors import HeldBack
+from doctoragents_local.notices import Notice
 
 CANDIDATE = 0.05  # the coverage from which a variable counts towards the parameters
 
@@ -44,7 +45,7 @@ class Findings(BaseModel):
     sample_size: SampleSize
     variables: tuple[Variable, ...]
     leaks: list[Leak]
-    warnings: tuple[str, ...]
+    warnings: tuple[Notice, ...]
 
     def stop_on_leaks(self) -> None:
         """Raises `HeldBack` while a likely leak is neither excluded nor allowed."""
@@ -99,44 +100,61 @@ def count_parameters(profile: Profile) -> int:
     return sum(max(len(each.categories) - 1, 1) if each.kind == "category" else 1 for each in candidates) or 1
 
 
-def _about_leaks(leaks: list[Leak]) -> Iterable[str]:
+def _about_leaks(leaks: list[Leak]) -> Iterable[Notice]:
     if allowed := [leak.variable for leak in leaks if leak.allowed and leak.likely]:
-        yield f"Allowed in dal.toml, though it looks like a leak: {listed(allowed)}."
+        yield Notice("allowed_leak", f"Allowed in dal.toml, though it looks like a leak: {listed(allowed)}.")
     if doubtful := [leak.variable for leak in leaks if not leak.allowed and not leak.likely]:
-        yield f"Either a very strong predictor or a leak; too few subjects to tell: {listed(doubtful)}."
+        yield Notice(
+            "possible_leak",
+            f"Either a very strong predictor or a leak; too few subjects to tell: {listed(doubtful)}.",
+        )
 
 
-def _about_data(size: SampleSize, profile: Profile) -> Iterable[str]:
+def _about_data(size: SampleSize, profile: Profile) -> Iterable[Notice]:
     if size.subjects < size.needed:
         parameters = f"{size.parameters:,} parameter{'' if size.parameters == 1 else 's'}"
-        yield (
+        yield Notice(
+            "sample_size",
             f"Riley's criteria ask for {size.needed:,} subjects for {parameters} at an "
-            f"assumed R² of {size.r2:.3f}, and there are {size.subjects:,}. Expect an unstable model."
+            f"assumed R² of {size.r2:.3f}, and there are ",
+            size.subjects,
+            ". Expect an unstable model.",
         )
     if blank := [each.name for each in profile.variables if not each.coverage]:
-        yield f"These static columns are blank in every development sample: {listed(blank)}."
+        yield Notice(
+            "blank_columns", f"These static columns are blank in every development sample: {listed(blank)}."
+        )
     if odd := sorted((v for v in profile.variables if v.implausible), key=lambda v: -v.implausible):
-        yield (
-            f"{sum(each.implausible for each in odd):,} values of development subjects are implausible or "
-            f"stand for unknown, and are ignored: {listed([each.name for each in odd])}."
+        yield Notice(
+            "implausible",
+            sum(each.implausible for each in odd),
+            " values of development subjects are implausible or stand for unknown, and are ignored: "
+            f"{listed([each.name for each in odd])}.",
         )
 
 
-def about_timing(config: Config, profile: Profile) -> Iterable[str]:
+def about_timing(config: Config, profile: Profile) -> Iterable[Notice]:
+    """Warn of the columns and tables that dal cannot verify were known at the prediction time."""
     if static := [each.name for each in profile.variables if each.static]:
-        yield (
+        yield Notice(
+            "timing",
             "Static columns have no date, so dal cannot verify that they were known at the prediction "
-            f"time: {listed(static, most=20)}."
+            f"time: {listed(static, most=20)}.",
         )
     if tables := [table.path for table in config.events if not table.available]:
-        yield (
+        yield Notice(
+            "timing",
             "Without  available, events are taken to be known the moment they happened, which dal cannot "
-            f"verify: {listed(list(dict.fromkeys(tables)), most=20)}."
+            f"verify: {listed(list(dict.fromkeys(tables)), most=20)}.",
         )
 
 
-def _about_design(config: Config, unread: int) -> Iterable[str]:
+def _about_design(config: Config, unread: int) -> Iterable[Notice]:
     if model := config.trajectory.extracted:
-        yield f"This model needs an LLM: {model} reads each record, also at prediction."
+        yield Notice("needs_llm", f"This model needs an LLM: {model} reads each record, also at prediction.")
     if unread:
-        yield f"{unread:,} samples lack extracted events: the LLM failed on them, or has yet to read them."
+        yield Notice(
+            "unread",
+            unread,
+            " samples lack extracted events: the LLM failed on them, or has yet to read them.",
+        )

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from doctoragents_local.checks.reference import FEWEST, Spread
+from doctoragents_local.notices import Notice
 
 # Of a sample's `outcome`, and what that was `then`.
 CHANGED = (pl.col("outcome") - pl.col("then")).abs() > 0.05 * pl.col("then").abs()
@@ -19,22 +20,29 @@ def title(spread: Spread) -> str:
     return f'{"a category of " if spread.word else ""}"{spread.name[:120]}"'
 
 
-def gone(then: Spread, now: Spread | None, kept: float = 1) -> str | None:
+def gone(then: Spread, now: Spread | None, kept: float = 1) -> Notice | None:
     """`kept` is the share of the samples of `then` that `now` describes."""
     had, have = then.samples, now.samples if now else 0
     if now and then.usable and now.usable is not None:
         had, have = then.usable, now.usable
     due = had * kept
     if due - have >= FEWEST and have < 0.8 * due:
-        return f"is gone, blank, renamed or in another unit: {have:,} samples have it, and {had:,} did."
+        return Notice(
+            "variable_gone",
+            "is gone, blank, renamed or in another unit: ",
+            have,
+            " samples have it, and ",
+            had,
+            " did.",
+        )
     if now and then.median is not None and now.median is None:
-        return "no longer holds numbers."
+        return Notice("variable_gone", "no longer holds numbers.")
     return None
 
 
-def rescaled(then: Spread, now: Spread) -> str | None:
+def rescaled(then: Spread, now: Spread) -> Notice | None:
     pairs = ((then.low, now.low), (then.median, now.median), (then.high, now.high))
     ratios = np.array([new / old for old, new in pairs if old and new is not None])
     if len(ratios) > 1 and ((ratios > 1.2).all() or ((ratios > 0) & (ratios < 1 / 1.2)).all()):
-        return f"is {np.median(ratios):.3g} times what it was. Have its units changed?"
+        return Notice("rescaled", f"is {np.median(ratios):.3g} times what it was. Have its units changed?")
     return None

@@ -9,6 +9,7 @@ from doctoragents_local.data.samples import Samples
 from doctoragents_local.data.units import Measure, learn_measures, named
 from doctoragents_local.data.variables import Variable, describe, judged
 from doctoragents_local.data.visibility import oldest_first
+from doctoragents_local.notices import Notice
 
 COMMON = 0.5  # the coverage from which a variable's absence is worth a warning
 FEW_SAMPLES = 10  # among fewer, any variable may be absent by chance
@@ -79,13 +80,14 @@ class Profile(BaseModel):
             ]
         found["values are categories that were rare or not seen in training"] = pl.concat(unfamiliar)
         found["values are implausible or stand for unknown, and are ignored"] = pl.concat(implausible)
-        warnings = [
-            f"{len(names):,} {what}: {listed(names.unique().sort().to_list())}."
+        warnings: list[str] = [
+            Notice("unseen", len(names), f" {what}", names=listed(names.unique().sort().to_list()))
             for what, names in found.items()
             if len(names)
         ]
         if absent:
-            warnings.append(f"These variables were common in training, and are absent: {listed(absent)}.")
+            text = f"These variables were common in training, and are absent: {listed(absent)}."
+            warnings.append(Notice("absent", text))
         return warnings
 
     def _of(self, *, static: bool) -> dict[str, Variable]:

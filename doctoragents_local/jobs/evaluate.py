@@ -10,6 +10,7 @@ from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import InputError
 from doctoragents_local.evaluation.holdout import MIN_LOCKED
 from doctoragents_local.evaluation.outcomes import scoring_outcome
+from doctoragents_local.notices import Notice
 from doctoragents_local.prediction.risks import PredictionInput
 from doctoragents_local.release.manifest import Performance
 from doctoragents_local.report.external import keep_external
@@ -18,7 +19,7 @@ from doctoragents_local.report.scored import ScoredSamples
 
 class Evaluated(Performance):
     release: int
-    warnings: list[str]
+    warnings: list[Notice]
 
 
 def evaluate(
@@ -43,7 +44,7 @@ def evaluate(
     cohort = samples.cohort.filter(has_outcome(use.config))
     warnings = [f"The figures assume a prevalence of {prevalence}."] if sampling == "case-control" else []
     if unlabelled := samples.cohort.height - cohort.height:
-        warnings.append(f"{unlabelled:,} samples have no usable label, and were left out.")
+        warnings.append(Notice("unlabelled", unlabelled, " samples have no usable label, and were left out."))
     store = Store(use.folder)
     if not store.exists:
         warnings.append("The study's database is not here, so dal cannot check that these patients are new.")
@@ -58,7 +59,9 @@ def evaluate(
                 "If another site merely uses the same IDs, add  --shared-ids other-patients"
             )
         if shared.height:
-            warnings.append(f"{shared.height:,} samples of subjects whom the study knows were left out.")
+            warnings.append(
+                Notice("shared", shared.height, " samples of subjects whom the study knows were left out.")
+            )
             cohort = cohort.join(shared, on="sample", how="anti", maintain_order="left")
     if cohort.is_empty():
         raise InputError(
@@ -68,13 +71,17 @@ def evaluate(
     # The figures are true of this extract, sound or not, so they are given.
     checked = inspect(use.release, extract, samples)
     if doubted := checked.doubts["sample"].n_unique():
-        warnings.insert(0, f"{doubted:,} samples were scored that  dal predict  would not give a risk.")
+        warnings.insert(
+            0, Notice("doubted", doubted, " samples were scored that  dal predict  would not give a risk.")
+        )
     warnings[:0] = [
         f"THE EXTRACT LOOKS BROKEN, so the figures may mislead: {each}" for each in checked.faults
     ]
     subjects, what = outcome.rarer(outcome.target(cohort), cohort["group"])
     if subjects < MIN_LOCKED:
-        warnings.append(f"Only {subjects} subjects {what}, so these figures are unreliable.")
+        warnings.append(
+            Notice("few_outcomes", "Only ", subjects, f" subjects {what}, so these figures are unreliable.")
+        )
     margin = use.release.model.margin(use.runner, samples)
     performance = Performance.of(outcome, cohort, margin, "external")
     result = Evaluated(
@@ -85,5 +92,7 @@ def evaluate(
     try:
         keep_external(use, ScoredSamples(outcome, cohort, margin), performance, result.warnings)
     except OSError as error:
-        result.warnings.append(f"This result was not kept for the release's report: {error.strerror}.")
+        result.warnings.append(
+            Notice("not_kept", f"This result was not kept for the release's report: {error.strerror}.")
+        )
     return result

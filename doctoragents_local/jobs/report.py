@@ -66,13 +66,9 @@ def report(
         flags = LlmFlags(**given)
         grader = (llm or stack.enter_context(judge_llm(folder, manifest.config, flags))) if judge else None
         evidence = _renewed(folder, loaded, refits, reporter, warnings)
-        if _unpooled(evidence, loaded):
-            warnings.append(
-                "The curves show single patients, and cannot be drawn again without this release's data. "
-                "Keep the page as patient data."
-            )
         if store.exists:
-            evidence.nested = nested(store, manifest.origin.run) or evidence.nested
+            holdout = manifest.summary.estimate.method == "holdout"
+            evidence.nested = nested(store, manifest.origin.run, holdout=holdout) or evidence.nested
         external = externals(loaded.path, warnings)
 
         def write() -> None:
@@ -92,7 +88,7 @@ def report(
         ranking=loaded.path / files.RANKING,
         refits=evidence.instability.refits if evidence.instability else 0,
         judge=evidence.judgement,
-        warnings=warnings + [each for each in evidence.warnings if each.startswith("dal.toml, report")],
+        warnings=warnings + evidence.subgroup_warnings,
     )
 
 
@@ -103,7 +99,7 @@ def _renewed(
     evidence, config = files.kept(release.path), reading_config(folder, release.manifest.config)
     if (folder / "dal.toml").exists():
         config = config.model_copy(update={"report": load_config(folder).report})
-    stale = not evidence or evidence.subgroup_names != config.report.subgroups or _unpooled(evidence, release)
+    stale = not evidence or evidence.subgroup_names != config.report.subgroups
     done = evidence.instability.refits if evidence and evidence.instability else 0
     refit = not done if refits is None else refits not in (0, done)
     if evidence and not (stale or refit):
@@ -137,12 +133,6 @@ def _renewed(
         return evidence
 
 
-def _unpooled(evidence: Evidence, release: Release) -> bool:
-    """Whether it has curves of a risk as version 0.1 drew them, a step for each patient."""
-    found = evidence.accuracy
-    return release.manifest.outcome.estimator == "classifier" and bool(found.plots) and not found.pooled
-
-
 def _built(folder: Path, release: Release, inputs: Inputs, runner: Runner) -> FinishedRun | None:
     """The run as it stood at its release, if the database still has its predictions."""
     stored = find_run(Store(folder), release.manifest.origin.run)
@@ -156,5 +146,5 @@ def _built(folder: Path, release: Release, inputs: Inputs, runner: Runner) -> Fi
     run = Run(stored.job, folder, inputs, {}, stored.settings, [], recorded=stored.number)
     folds = None if rows["fold"].has_nulls() else rows["fold"].to_numpy().astype(np.intp)
     tested, margin = inputs.samples.take(rows["sample"]), np.array(rows["margin"].to_list())
-    model, summary = release.model, release.manifest.summary
+    model, summary = release.model, release.manifest.typed_summary()
     return FinishedRun(tested, margin, folds, release.number, run, runner, inputs.samples, model, summary)

@@ -123,7 +123,7 @@ def _refit(
     night.drift = drift(guard.readings, guard.cohort, live.lineage[0], _classes(work, guard.cohort))
     doubts = doubts[:MOST_REASONS]
     if doubts and not accept:
-        raise Refused(doubts, REMEDY)
+        raise Refused(list(doubts), REMEDY)
     searcher = work.searcher(work.settings.model_copy(update={"steps": 0}), live)
     if margin is not None:
         searcher.run.save_margins("arrived", arrived.cohort, margin)

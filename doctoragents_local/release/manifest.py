@@ -13,6 +13,7 @@ from doctoragents_local.evaluation.ensemble import Ensemble
 from doctoragents_local.evaluation.estimate import Interval, intervals
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes import AnyOutcome, Outcome
+from doctoragents_local.notices import Notice, NoticeRecord
 from doctoragents_local.pipeline.pipeline import Stage
 
 FORMAT = 2
@@ -113,7 +114,7 @@ class ReleaseSummary(Performance):
     search: SearchEffort
     holdout_looks: int = 0  # how often its figures could guide a choice, this run's included
     comparison: Comparison | None = None
-    warnings: tuple[str, ...]
+    warnings: tuple[Notice, ...]
 
 
 class Origin(BaseModel):
@@ -148,6 +149,12 @@ class Manifest(BaseModel):
     coded: list[tuple[Stage, str]]
     pinned: list[str]
     settled: list[dict[str, str]] = []  # for the cohort and each event table: see `Table.settled`
+    notices: tuple[NoticeRecord, ...] = ()  # the summary's warnings in parts, for the report
+
+    def typed_summary(self) -> ReleaseSummary:
+        """Return the summary with its warnings' codes and counts, if the release kept them."""
+        warnings = tuple(Notice(each.code, *each.parts) for each in self.notices)
+        return self.summary.model_copy(update={"warnings": warnings or self.summary.warnings})
 
     def changed_libraries(self) -> list[str]:
         """Describe each library whose version differs from the one that the release was made with."""

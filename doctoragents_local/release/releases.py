@@ -10,6 +10,7 @@ from typing import Any
 from doctoragents_local.data.extract import Extract
 from doctoragents_local.data.profile import Profile
 from doctoragents_local.evaluation.model import Model, Recipe
+from doctoragents_local.notices import Notice
 from doctoragents_local.pipeline.pipeline import Pipeline
 from doctoragents_local.pipeline.runner import Runner
 from doctoragents_local.release import canary
@@ -101,6 +102,7 @@ def release_files(
             "summary": summary,
             "config": extract.config,
             "settled": extract.settled,
+            "notices": [Notice.of(warning).record for warning in summary.warnings],
             "outcome": recipe.outcome,
             "ensemble": recipe.ensemble,
             "shift": model.shift,

@@ -171,6 +171,7 @@ class Evidence(BaseModel):
     release: int
     written: str
     warnings: list[Quoted]
+    subgroup_warnings: list[Quoted] = []  # of names in dal.toml that are unknown
     accuracy: Accuracy
     subgroup_names: tuple[str, ...]
     subgroups: ShownTable | None

@@ -1,7 +1,7 @@
 """Keeps the aggregates of an external validation with the release, for its report."""
 
 import hashlib
-import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -17,12 +17,10 @@ from doctoragents_local.report.privacy import FEWEST, mask_counts, undated
 from doctoragents_local.report.scored import ScoredSamples
 
 EXTERNAL = "external-{}.json"
-# A count, and then the codes that it is of. One that the release has never seen may be anyone's words.
-_NAMES = re.compile(r"^(\d[^:]*): .*", re.S)
 
 
 def keep_external(
-    use: PredictionInput, tested: ScoredSamples, performance: Performance, warnings: list[str]
+    use: PredictionInput, tested: ScoredSamples, performance: Performance, warnings: Sequence[str]
 ) -> None:
     """One file for each set of patients and way of weighting them, so that a repeat replaces its result."""
     enough = tested.outcome.rarer(tested.target, tested.cohort["group"])[0] >= FEWEST
@@ -33,7 +31,7 @@ def keep_external(
         title=f"{source}, run on {datetime.now(UTC).date()}",
         patients=f"Not shown: fewer than {FEWEST} patients have the rarer outcome",
         metrics={},
-        warnings=[mask_counts(_NAMES.sub(r"\1.", warning)) for warning in warnings],
+        warnings=[mask_counts(warning) for warning in warnings],
     )
     if enough:
         found.accuracy = accuracy(tested)

@@ -6,13 +6,16 @@ import numpy as np
 import polars as pl
 
 from doctoragents_local.checks.findings import about_timing, count_parameters
+from doctoragents_local.data.config import Config
 from doctoragents_local.data.profile import Profile
 from doctoragents_local.data.variables import Variable
 from doctoragents_local.errors import DalError
 from doctoragents_local.evaluation import baselines
 from doctoragents_local.evaluation.baselines import Mask
+from doctoragents_local.notices import Notice
 from doctoragents_local.pipeline.features import Features
 from doctoragents_local.pipeline.pipeline import STAGES
+from doctoragents_local.release.manifest import ReleaseSummary
 from doctoragents_local.report import characteristics, people, tables
 from doctoragents_local.report.accuracy import accuracy
 from doctoragents_local.report.counts import Counts, first_samples, joint_counts
@@ -46,18 +49,15 @@ def gather(built: FinishedRun) -> Evidence:
     tests = [held] if built.folds is None else [built.folds == fold for fold in np.unique(built.folds)]
     tested = ScoredSamples(outcome, built.tested.cohort, built.margin, out_of_fold=built.folds is not None)
 
-    timing = set(about_timing(config, profile))  # the page has a place of their own for these
-    warnings = [
-        warning for warning in built.summary.warnings if warning not in (*timing, built.summary.chance)
-    ]
-    warnings = [warning for warning in warnings if not warning.startswith("A holdout would")]  # and for this
+    warnings = _unplaced(built.summary, config, profile)
     target = outcome.target(samples.cohort)
     others = [baselines.last_values(latest, profile, outcome, target, tests)]
     if config.cohort.comparator:
         if own := baselines.comparator(built.runner, samples.cohort["comparator"], outcome, target, tests):
             others.append(own)
         else:
-            warnings.append(f'Too few patients have the comparator "{config.cohort.comparator}" to use it.')
+            text = f'Too few patients have the comparator "{config.cohort.comparator}" to use it.'
+            warnings.append(Notice("rare_comparator", text))
     levels, unknown = subgroup_levels(built, latest, held)
     found, leading = drivers(built.runner, built.model, samples, built.table)
     described = _described(profile, leading, latest, first_samples(samples.cohort))
@@ -73,7 +73,8 @@ def gather(built: FinishedRun) -> Evidence:
         study=run.folder.name,
         release=built.number,
         written=datetime.now(UTC).date().isoformat(),
-        warnings=[mask_counts(warning) for warning in (*warnings, *unknown)],
+        warnings=[mask_counts(warning) for warning in warnings],
+        subgroup_warnings=[undated(warning) for warning in unknown],
         accuracy=performance,
         subgroup_names=config.report.subgroups,
         subgroups=tables.subgroups(tested, levels, counts.subgroups) if levels else None,
@@ -81,12 +82,19 @@ def gather(built: FinishedRun) -> Evidence:
         drivers=found,
         story=story(run.store, run.number()),
         sources={f"{stage}.py": getattr(recipe.pipeline, stage) for stage in STAGES},
-        nested=nested(run.store, run.number()),
+        nested=nested(run.store, run.number(), holdout=built.folds is None),
     )
     quoted: dict[str, str] = {}
     requoted(evidence, lambda text: quoted.setdefault(text, text))
     public = [config.task.background, *{each.unit for each in profile.variables if each.unit}]
     return requoted(evidence, redacted(quoted, samples, public).__getitem__)
+
+
+def _unplaced(summary: ReleaseSummary, config: Config, profile: Profile) -> list[Notice]:
+    """The warnings that the page has no other place for. An untyped one can be known only by its text."""
+    placed = {*about_timing(config, profile), summary.chance}
+    notices = map(Notice.of, summary.warnings)
+    return [each for each in notices if each.code != "no_holdout" and each not in placed]
 
 
 def _people(

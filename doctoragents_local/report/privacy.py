@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from doctoragents_local.data.samples import Samples
 from doctoragents_local.evaluation.baselines import Mask
+from doctoragents_local.notices import UNTYPED, Notice, Part, Share
 
 Places = NDArray[np.intp]
 
@@ -28,10 +29,7 @@ _DATE = re.compile(
     r"|(?:19|20)\d\d[01]\d[0-3]\d)(?!\d)",
     re.I,
 )
-_COUNT = re.compile(
-    r"(?<![\d.,])(\d[\d,]*)(?: of (\d[\d,]*))?"
-    r"(?= (?:subjects|patients|cases|samples|rows|records|labels|values|events)\b)"
-)
+_WHOLE_NUMBER = re.compile(r"(?<![\w.,])\d+(?:,\d{3})*(?![\w%]|\.\d)")
 
 
 @dataclass(frozen=True)
@@ -105,17 +103,36 @@ def pools(places: Places, subjects: pl.Series, sides: Sequence[Mask]) -> Places:
 
 
 def mask_counts(warning: str) -> str:
-    """One of dal's own warnings, without its small counts."""
+    """Return a warning as a report may show it: without small counts, dates or a notice's `names`."""
+    notice = Notice.of(warning)
+    if notice.code == UNTYPED:
+        return _without_small_numbers(undated(notice))
+    first, *rest = map(_shown, notice.parts)
+    if not isinstance(notice.parts[0], str):
+        first = first.capitalize()
+    return undated("".join([first, *rest, "." if notice.names else ""]))
 
-    def blurred(found: re.Match[str]) -> str:
-        some, of = (int(each.replace(",", "")) for each in found.groups("0"))
-        if 0 < some < FEWEST:
-            words = f"fewer than {FEWEST}"
-        else:
-            words = f"nearly all of {of:,}" if 0 < of - some < FEWEST else found[0]
-        return words if found.start() else words.capitalize()
 
-    return undated(_COUNT.sub(blurred, warning))
+def _shown(part: Part) -> str:
+    if isinstance(part, str):
+        return part
+    if 0 < (part.some if isinstance(part, Share) else part) < FEWEST:
+        return f"fewer than {FEWEST}"
+    if isinstance(part, Share) and 0 < part.of - part.some < FEWEST:
+        return f"nearly all of {part.of:,}"
+    return f"{part:,}"
+
+
+def _without_small_numbers(text: str) -> str:
+    """Any whole number of a plain string may be a count. Withhold the small, and those just under another."""
+    numbers = {written: int(written.replace(",", "")) for written in _WHOLE_NUMBER.findall(text)}
+
+    def shown(found: re.Match[str]) -> str:
+        number = numbers[found[0]]
+        gaps = [number, *(other - number for other in numbers.values())]
+        return WITHHELD if number and any(0 < gap < FEWEST for gap in gaps) else found[0]
+
+    return _WHOLE_NUMBER.sub(shown, text)
 
 
 def undated(text: str) -> str:

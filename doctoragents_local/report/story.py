@@ -4,12 +4,13 @@ import re
 
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.report.evidence import ShownEdit, ShownStep, Story, Validation
-from doctoragents_local.report.privacy import mask_counts
 from doctoragents_local.report.wording import point
 from doctoragents_local.search.history import history
 from doctoragents_local.search.results import Validated
 from doctoragents_local.search.settings import Settings
 
+HOLDOUT_USED = "The locked holdout took part, so let this result guide no choice about the model."
+HOLDOUT_UNUSED = "The samples of the locked holdout took no part. --everyone includes them."
 # An error can quote any record, and the memory log repeats errors.
 _ERROR = re.compile(r"(: failed\.|^Failed \d+ times).*", re.M)
 
@@ -45,7 +46,8 @@ def story(store: Store, run: int) -> Story:
     )
 
 
-def nested(store: Store, run: int) -> list[Validation]:
+def nested(store: Store, run: int, *, holdout: bool) -> list[Validation]:
+    """Return what `dal validate` found on the data of this run. `holdout` is whether the study has one."""
     with store.connect() as db:
         rows = db.execute(query("runs_validations"), [run]).fetchall()
     runs = [
@@ -59,7 +61,7 @@ def nested(store: Store, run: int) -> list[Validation]:
             metrics=result.metrics,
             folds=f"{', '.join(point(fold, result.metric) for fold in result.folds)}; "
             f"mean {point(result.mean, result.metric)}, SD {point(result.sd, result.metric)}",
-            warnings=[mask_counts(warning) for warning in result.warnings if "holdout" in warning],
+            warnings=[HOLDOUT_USED if settings.everyone else HOLDOUT_UNUSED] if holdout else [],
         )
         for result, settings in runs
     ]

@@ -96,7 +96,7 @@ class SearchJob(JobContext):
         self.reporter.doing("Checking the data")
         findings = examine(inputs)
         findings.stop_on_leaks()
-        warnings = list(findings.warnings)
+        warnings = list[str](findings.warnings)
         if self.runner.sandbox.confinement == "none":
             warnings.append("This host has no working sandbox, so only built-in and spec-rendered code runs.")
             self.reporter.tell(warnings[-1])

@@ -25,6 +25,7 @@ from doctoragents_local.evaluation.outcomes import Outcome
 from doctoragents_local.evaluation.splits import Rows, assign_folds
 from doctoragents_local.evaluation.trial import EditSelector
 from doctoragents_local.llm.protocol import LLM
+from doctoragents_local.notices import Notice
 from doctoragents_local.pipeline.definitions import names
 from doctoragents_local.pipeline.features import Features
 from doctoragents_local.pipeline.pipeline import Edit, Pipeline, parsed
@@ -76,8 +77,11 @@ class SearchPlan:
         if self.holdout.cohort.height:
             return self.search("main", self.development, self.holdout)
         self.warnings.append(
-            f"A holdout would have under {MIN_LOCKED} subjects with the rarer outcome, so the estimate "
-            "comes from repeating the whole search in outer folds."
+            Notice(
+                "no_holdout",
+                f"A holdout would have under {MIN_LOCKED} subjects with the rarer outcome, so the estimate "
+                "comes from repeating the whole search in outer folds.",
+            )
         )
         return self.search("main", self.development, self.holdout, self.rounds)
 

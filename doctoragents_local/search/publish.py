@@ -14,6 +14,7 @@ from doctoragents_local.errors import DalError, HeldBack, InputError
 from doctoragents_local.evaluation.holdout import holdout_looks, record_look
 from doctoragents_local.evaluation.model import FeatureTable, Model, Recipe
 from doctoragents_local.evaluation.paired import difference
+from doctoragents_local.notices import Notice
 from doctoragents_local.pipeline.runner import FunctionError
 from doctoragents_local.release.live import LiveRelease, pipeline_hash
 from doctoragents_local.release.manifest import Comparison, Origin, Performance, ReleaseSummary, SearchEffort
@@ -118,7 +119,12 @@ def _summary(
     )
     looks, warnings = holdout_looks(run.store), searcher.warnings
     if looks > 1 and searcher.searches:
-        warnings.append(f"This holdout had {looks - 1} earlier look(s). Choosing by it makes it optimistic.")
+        warnings.append(
+            Notice(
+                "holdout_looks",
+                f"This holdout had {looks - 1} earlier look(s). Choosing by it makes it optimistic.",
+            )
+        )
     return ReleaseSummary(
         **dict(performance),
         search=search,
@@ -204,4 +210,6 @@ def _loss(searcher: SearchPlan, live: LiveRelease, measured: HeldOutPredictions)
     material = MATERIAL * abs(live.manifest.summary.estimate.value or 0)
     if gain.value is None or gain.high is None or gain.high >= 0 or gain.value > -material:
         return None
-    return f"The refit is worse than release {live.number}: {searcher.outcome.metric} gains {gain}."
+    return Notice(
+        "worse", f"The refit is worse than release {live.number}: {searcher.outcome.metric} gains {gain}."
+    )

@@ -1,5 +1,6 @@
 import re
 import uuid
+from copy import deepcopy
 from itertools import product
 
 import numpy as np
@@ -7,11 +8,13 @@ import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import TypeAdapter
 
 from doctoragents_local.data.samples import Samples
 from doctoragents_local.evaluation import curves, metrics
 from doctoragents_local.evaluation.outcomes.binary import Binary, expit, logit
 from doctoragents_local.evaluation.outcomes.survival import Survival
+from doctoragents_local.notices import Notice, NoticeRecord, Share
 from doctoragents_local.report import characteristics, counts, drivers, people, tables
 from doctoragents_local.report import scored as tested
 from doctoragents_local.report.accuracy import RATES, accuracy
@@ -240,19 +243,35 @@ def test_dates_are_withheld(date):
     assert undated(f"seen on {date}, z 1.25") == f"seen on {WITHHELD}, z 1.25"
 
 
-def test_warnings_lose_their_small_counts_only():
-    assert mask_counts("3 of 278 labels are blank.") == "Fewer than 11 labels are blank."
-    assert mask_counts("Only 10 subjects have it.") == "Only fewer than 11 subjects have it."
-    assert mask_counts("1,297 of 1,300 samples lack it.") == "Nearly all of 1,300 samples lack it."
-    for kept in (
-        "300 of 300 rows",
-        "0 events",
-        "11 samples",
-        "1,003 values",
-        "2 earlier run(s)",
-        "110 subjects",
-    ):
+@pytest.mark.parametrize(
+    ("notice", "shown"),
+    [
+        (Notice("x", Share(3, 278), " labels are blank."), "Fewer than 11 labels are blank."),
+        (Notice("x", "Only ", 10, " have it."), "Only fewer than 11 have it."),
+        (Notice("x", Share(1297, 1300), " lack it."), "Nearly all of 1,300 lack it."),
+        (Notice("x", 20, " codes are new", names="Zebedee"), "20 codes are new."),
+        (Notice("x", Share(300, 300), ", ", 0, ", ", 11, " and ", 1003), "300 of 300, 0, 11 and 1,003"),
+        (Notice("x", "2 earlier looks").after("Since release 1, "), "Since release 1, 2 earlier looks"),
+    ],
+)
+def test_notices_lose_their_small_counts_only(notice, shown):
+    assert mask_counts(notice) == shown
+
+
+def test_a_warning_that_was_stored_as_text_loses_every_number_that_may_be_a_small_count():
+    assert mask_counts("3 of 278 labels are blank.") == f"{WITHHELD} of 278 labels are blank."
+    assert mask_counts("Only 10 have it, and it had 9.") == f"Only {WITHHELD} have it, and it had {WITHHELD}."
+    assert mask_counts("1,297 of 1,300 samples lack it.") == f"{WITHHELD} of 1,300 samples lack it."
+    for kept in ("300 of 300 rows", "0 events", "11 samples", "1,003 values", '"v1" is 8.5 times, in 5%'):
         assert mask_counts(kept) == kept
+
+
+def test_a_notice_keeps_its_counts_in_a_model_and_in_a_record_but_is_text_in_json():
+    notice = Notice("blank_labels", Share(3, 2780), " labels are blank, and ", 5, " more.")
+    field, record = TypeAdapter(list[Notice]), TypeAdapter(NoticeRecord)
+    assert field.dump_json([notice]) == b'["3 of 2,780 labels are blank, and 5 more."]'
+    assert deepcopy(field.validate_python([notice]))[0].record == notice.record
+    assert record.validate_json(record.dump_json(notice.record)) == notice.record
 
 
 def test_free_text_loses_what_came_from_records():

@@ -24,6 +24,7 @@ from doctoragents_local.evaluation.outcomes.base import (
     Pair,
     against_overfitting,
 )
+from doctoragents_local.notices import Notice, Share
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -145,9 +146,13 @@ class Binary(Risk):
         if (blank := cohort["label"].null_count()) < MANY_BLANK * cohort.height:
             return []
         return [
-            f"{blank:,} of {cohort.height:,} labels are blank. If that is loss to follow-up, predicted risks "
-            "will be too high, since early cases are kept and others who left are not. With  followup  in "
-            "[cohort] and  horizon  in [task], they count for as long as they were followed."
+            Notice(
+                "blank_labels",
+                Share(blank, cohort.height),
+                " labels are blank. If that is loss to follow-up, predicted risks will be too high, since "
+                "early cases are kept and others who left are not. With  followup  in [cohort] and  horizon  "
+                "in [task], they count for as long as they were followed.",
+            )
         ]
 
     def fixed_classes(self, target: Array) -> Array | None:

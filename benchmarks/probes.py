@@ -19,7 +19,7 @@ from doctoragents_local.evaluation.trial import EditSelector
 from doctoragents_local.pipeline.features import Features
 from doctoragents_local.pipeline.learners import LEARNERS
 from doctoragents_local.pipeline.pipeline import Edit, Pipeline
-from doctoragents_local.pipeline.render import render_features
+from doctoragents_local.pipeline.render import feature_edit
 from doctoragents_local.pipeline.runner import Runner, open_sandbox
 from doctoragents_local.pipeline.specs import Combination
 from doctoragents_local.pipeline.start import starting_pipeline
@@ -61,9 +61,9 @@ def screening(folder: Path) -> dict[str, Any]:
         dense = sorted(harness.profile.variables, key=lambda each: -each.per_sample * each.coverage)[:5]
         for at, (a, b) in enumerate(combinations(dense, 2)):
             spec = Combination.model_validate(slopes(a.name, b.name))  # type: ignore[no-untyped-call]
-            source = render_features(f"trends_{at}", "Two trends.", [spec], harness.profile)
+            edit = feature_edit(f"trends_{at}", "Two trends.", [spec], harness.profile)
             began = time.monotonic()
-            trial = referee.run(Edit(stage="features", action="add", name=f"trends_{at}", source=source))
+            trial = referee.run(edit)
             trials.append({"verdict": trial.verdict, "seconds": time.monotonic() - began})
     return {"trials": trials}
 

@@ -34,10 +34,8 @@ def consult(desk: AgentContext) -> list[Edit]:
     found = [match for match in claimed if sum(other.concept == match.concept for other in claimed) == 1]
     why = f"Published constructs that use {', '.join(sorted({match.concept for match in found}))}."
     return [
-        desk.search.referee.best.placed(
-            Edit(stage="features", action="add", name=name, source=source, why=why)
-        )
-        for name, source in formulary.render((*known, *found), profile, known).items()
+        desk.search.referee.best.placed(edit.model_copy(update={"why": why}))
+        for edit in formulary.edits((*known, *found), profile, known)
     ]
 
 

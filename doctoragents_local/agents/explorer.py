@@ -13,7 +13,7 @@ from doctoragents_local.pipeline import specs
 from doctoragents_local.pipeline.features import column_parts
 from doctoragents_local.pipeline.learners import Boosting, Forest, Learner, Linear, Sparse, render_learner
 from doctoragents_local.pipeline.pipeline import Edit
-from doctoragents_local.pipeline.render import feature_label, render_features
+from doctoragents_local.pipeline.render import feature_edit, feature_label
 from doctoragents_local.pipeline.source import SourceError
 from doctoragents_local.pipeline.start import common_variables
 from doctoragents_local.pipeline.windows import windows
@@ -66,10 +66,7 @@ def _features(search: Search) -> list[Edit]:
 
     def edit(labels: list[str]) -> Edit:
         why = "Found by screening: these go with the errors of the pipeline before them."
-        source = render_features("screened", why, [guesses[label] for label in labels], profile)
-        return referee.best.placed(
-            Edit(stage="features", action="add", name="screened", source=source, why=why)
-        )
+        return referee.best.placed(feature_edit("screened", why, [guesses[each] for each in labels], profile))
 
     everything = edit(list(guesses))
     table = referee.harness.features.parts(referee.best.edited(everything))[everything.name]

@@ -16,7 +16,7 @@ from doctoragents_local.evaluation.trial import Trial
 from doctoragents_local.pipeline import specs
 from doctoragents_local.pipeline.learners import LEARNERS, SETTINGS, render_learner
 from doctoragents_local.pipeline.pipeline import Edit, Stage, free_name, parsed
-from doctoragents_local.pipeline.render import render_features
+from doctoragents_local.pipeline.render import feature_edit
 from doctoragents_local.pipeline.source import SourceError
 from doctoragents_local.pipeline.windows import windows
 
@@ -99,9 +99,9 @@ def _edit(desk: AgentContext, scope: Scope, reply: Any, changes: bool) -> Edit |
         edit = best.placed(Edit(stage=stage, action="add", name=free_name(name, ()), why=why))
     try:
         if stage == "features":
-            source = render_features(edit.name, why, reply.features, desk.harness.profile)
-        else:
-            source = render_learner(edit.name, why, reply.model, desk.harness.outcome.estimator)
+            added = feature_edit(edit.name, why, reply.features, desk.harness.profile)
+            return added.model_copy(update={"action": edit.action})
+        source = render_learner(edit.name, why, reply.model, desk.harness.outcome.estimator)
     except SourceError as error:
         return Trial(edit=edit, verdict="failed", detail=str(error))
     return edit.model_copy(update={"source": source})

@@ -96,6 +96,7 @@ def _without(pipeline: Pipeline, gone: Collection[Term]) -> Pipeline:
             (stage, name) for stage, name in pipeline.coded if stage == "model" or name in functions
         ),
         pinned=pipeline.pinned.intersection(functions),
+        descriptions={name: each for name, each in pipeline.descriptions.items() if name in functions},
     )
 
 

@@ -10,8 +10,9 @@ from importlib.resources import files
 from itertools import count
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
+from doctoragents_local.pipeline.descriptions import Description
 from doctoragents_local.pipeline.source import Module, SourceError
 
 Stage = Literal["features", "model"]
@@ -21,7 +22,7 @@ parsed = lru_cache(maxsize=64)(Module.parse)
 
 
 def library(stage: Stage) -> Module:
-    """The built-in definitions that a file of this stage can draw on."""
+    """Return the built-in definitions that a file of this stage can draw on."""
     return parsed((files("doctoragents_local.pipeline.builtin") / f"{stage}.py").read_text(encoding="utf-8"))
 
 
@@ -36,6 +37,8 @@ class Edit(BaseModel):
     form: Literal["spec", "code"] = "spec"
     source: str = ""
     why: str = ""
+    # Of the columns that it writes. Records of trials leave them out: an accepted edit's are its pipeline's.
+    descriptions: tuple[Description, ...] = Field(default=(), exclude=True)
 
     @property
     def title(self) -> str:
@@ -43,6 +46,8 @@ class Edit(BaseModel):
 
 
 class Pipeline(BaseModel):
+    """The source of features.py and model.py, and what is known of their functions."""
+
     model_config = ConfigDict(frozen=True)
 
     features: str
@@ -51,14 +56,33 @@ class Pipeline(BaseModel):
     coded: frozenset[tuple[Stage, str]] = frozenset()
     # Feature functions that carry a variable which the study requires.
     pinned: frozenset[str] = frozenset()
+    # By feature function, for those that were written from specs or by the formulary.
+    descriptions: dict[str, tuple[Description, ...]] = {}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Pipeline) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @property
+    def _identity(self) -> tuple[object, ...]:
+        """Descriptions are left out: with others, or none, a pipeline predicts the same."""
+        return self.features, self.model, self.coded, self.pinned
 
     def module(self, stage: Stage) -> Module:
+        """Return features.py or model.py, parsed."""
         return parsed(self.features if stage == "features" else self.model)
 
     def built_in(self, name: str) -> bool:
-        """Whether this feature function came with `dal`, in any version, and no edit has replaced it."""
-        spec = "_table(" in self.module("features").text(name)
-        return name in library("features").functions and not (spec or ("features", name) in self.coded)
+        """Return whether this feature function came with `dal`, and no edit has replaced it.
+
+        Only such functions read the library's lists of variables. Their text may be an earlier version's.
+        """
+        built_in = library("features")
+        if name not in built_in.functions or ("features", name) in self.coded:
+            return False
+        return any(used.isupper() for used in self.module("features").block(name).uses & built_in.names)
 
     def editable(self, stage: Stage) -> list[str]:
         return [n for n in self.module(stage).functions if stage == "model" or n not in self.pinned]
@@ -86,7 +110,12 @@ class Pipeline(BaseModel):
         new = _with_library(edit.stage, old.merged(addition)).keeping([*others, edit.name])
         if changed := [name for name in others if new.unit(name) != old.unit(name)]:
             raise SourceError(f"This redefines a name that {changed[0]} uses. Give your helper another name.")
-        return self._with(edit.stage, new, coded=edit.form == "code")
+        result = self._with(edit.stage, new, coded=edit.form == "code")
+        if edit.form == "code" or not edit.descriptions:
+            return result
+        return result.model_copy(
+            update={"descriptions": result.descriptions | {edit.name: edit.descriptions}}
+        )
 
     def joined(self, stage: Stage, source: str) -> Self:
         """With a user's own file. Its functions replace their namesakes."""
@@ -120,7 +149,8 @@ class Pipeline(BaseModel):
         same = {n for n in new.functions if n in old.functions and new.unit(n) == old.unit(n)}
         marks = {(s, n) for s, n in self.coded if s != stage or n in same}
         marks |= {(stage, n) for n in new.functions if coded and n not in same}
-        return self.model_copy(update={stage: new.source, "coded": frozenset(marks)})
+        kept = {n: each for n, each in self.descriptions.items() if stage == "model" or n in same}
+        return self.model_copy(update={stage: new.source, "coded": frozenset(marks), "descriptions": kept})
 
 
 def free_name(name: str, taken: Container[str]) -> str:

@@ -67,8 +67,13 @@ class Module:
         body = [b.text for b in self.blocks if b.kind != "import"]
         return "\n\n\n".join(["\n\n".join(filter(None, head)), *body]) + "\n"
 
+    def block(self, name: str) -> Block:
+        """Return the statement that defines this name."""
+        return next(block for block in self.blocks if name in block.defines)
+
     def text(self, name: str) -> str:
-        return next(block.text for block in self.blocks if name in block.defines)
+        """Return the source of the statement that defines this name."""
+        return self.block(name).text
 
     def unit(self, name: str) -> str:
         """One function with all that it needs: what a worker runs, and the key of its cached results."""

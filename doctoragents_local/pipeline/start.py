@@ -1,7 +1,8 @@
 """The built-in starting pipeline, fitted to a cohort's size, time span and sparsity. It never sees labels."""
 
+import ast
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pprint import pformat
 from typing import Literal
 
@@ -9,6 +10,7 @@ from doctoragents_local.data.profile import Profile
 from doctoragents_local.data.variables import Variable
 from doctoragents_local.errors import InputError
 from doctoragents_local.pipeline import formulary
+from doctoragents_local.pipeline.descriptions import Description, during, named, sentence, summarised, whether
 from doctoragents_local.pipeline.learners import (
     Boosting,
     Estimator,
@@ -18,12 +20,23 @@ from doctoragents_local.pipeline.learners import (
     Sparse,
     render_learner,
 )
-from doctoragents_local.pipeline.pipeline import Edit, Pipeline, library
+from doctoragents_local.pipeline.pipeline import Pipeline, library
 from doctoragents_local.pipeline.source import Module
+from doctoragents_local.pipeline.specs import Statistic
 
 MIN_SAMPLES = 5  # a variable seen in fewer cannot be learned from
 MAX_VARIABLES = 1000  # the best covered; the agents can still reach the others
 MAX_WORDS = 1000
+
+# The functions of builtin/features.py that summarise a variable: how their labels start, and the statistic.
+_SUMMARIES: dict[str, dict[str, Statistic]] = {
+    "latest": {"last": "last"},
+    "summary_level": {"first": "first", "mean": "mean", "min": "min", "max": "max", "sd": "sd"},
+    "summary_trend": {"slope": "slope", "change": "change"},
+    "summary_counts": {"count": "count"},
+    "summary_recency": {"time since": "time_since_last"},
+}
+_RECENT: tuple[Statistic, ...] = ("mean", "min", "max")
 
 
 def starting_pipeline(
@@ -43,8 +56,8 @@ def starting_pipeline(
     pipeline = Pipeline(
         features=filled.keeping(useful).source, model=models.keeping(members).source, pinned=frozenset(pinned)
     )
-    for name, source in formulary.render(formulary.match(profile), profile).items():
-        pipeline = pipeline.edited(Edit(stage="features", action="add", name=name, source=source))
+    for edit in formulary.edits(formulary.match(profile), profile):
+        pipeline = pipeline.edited(edit)
     return pipeline
 
 
@@ -54,6 +67,35 @@ def last_value_features(profile: Profile) -> Pipeline:
     return Pipeline(
         features=filled.keeping(n for n in useful if not n.startswith("summary_")).source, model=""
     )
+
+
+def describe_built_in(module: Module, function: str, variable: Variable, unit: str) -> Iterator[Description]:
+    """Describe each column that a built-in function can give for this variable.
+
+    These are worked out when asked for, since a pipeline would have to store thousands.
+    """
+    name, words = variable.name, (*variable.categories, *variable.rarer_categories)
+    if variable.static != (function == "baseline"):
+        return
+    match function:
+        case "baseline":
+            phrases = {f"is {name} {word}": whether(variable, word) for word in words}
+            phrases[name] = f"the cohort's column {named(variable)}"
+        case "history":
+            phrases = {f"ever {name}": f"whether {named(variable)} was ever recorded"}
+        case "findings":
+            phrases = {f"last {name} {word}": whether(variable, word) for word in words}
+        case "summary_recent":
+            phrases = {
+                f"{each} within {span:g} {name}": summarised(each, named(variable), unit) + during(unit, span)
+                for span in ast.literal_eval(module.text("_WINDOWS").partition("=")[2])
+                for each in _RECENT
+            }
+        case _:
+            starts = _SUMMARIES.get(function, {}).items()
+            phrases = {f"{start} {name}": summarised(each, named(variable), unit) for start, each in starts}
+    for label, phrase in phrases.items():
+        yield Description(label=label, words=sentence(phrase), variables=(name,))
 
 
 def _built_in(

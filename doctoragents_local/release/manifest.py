@@ -14,6 +14,7 @@ from doctoragents_local.evaluation.estimate import Interval, intervals
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes import AnyOutcome, Outcome
 from doctoragents_local.notices import Notice, NoticeRecord
+from doctoragents_local.pipeline.descriptions import Description
 from doctoragents_local.pipeline.pipeline import Stage
 
 FORMAT = 2
@@ -148,6 +149,7 @@ class Manifest(BaseModel):
     columns: tuple[str, ...]
     coded: list[tuple[Stage, str]]
     pinned: list[str]
+    descriptions: dict[str, tuple[Description, ...]] = {}
     settled: list[dict[str, str]] = []  # for the cohort and each event table: see `Table.settled`
     notices: tuple[NoticeRecord, ...] = ()  # the summary's warnings in parts, for the report
 

@@ -109,6 +109,7 @@ def release_files(
             "columns": model.columns,
             "coded": sorted(recipe.pipeline.coded),
             "pinned": sorted(recipe.pipeline.pinned),
+            "descriptions": recipe.pipeline.descriptions,
         }
     )
     return files | {MANIFEST: TABULAR.seal(manifest)}
@@ -126,6 +127,7 @@ def read_recipe(path: Path, manifest: Manifest) -> Recipe:
         model=read_file(path, manifest, "model.py").decode(),
         coded=frozenset(manifest.coded),
         pinned=frozenset(manifest.pinned),
+        descriptions=manifest.descriptions,
     )
     profile = Profile.model_validate_json(read_file(path, manifest, "profile.json"))
     return Recipe(manifest.outcome, profile, pipeline, manifest.ensemble)

@@ -13,7 +13,7 @@ from doctoragents_local.data.variables import Variable
 from doctoragents_local.pipeline import formulary
 from doctoragents_local.pipeline.features import Features, column_parts
 from doctoragents_local.pipeline.formulary.book import book
-from doctoragents_local.pipeline.pipeline import Edit, Pipeline
+from doctoragents_local.pipeline.pipeline import Pipeline
 
 
 def number(name, median, **more):
@@ -28,14 +28,14 @@ def profile_of(*variables, unit="hours", ago=12):
 
 def pipeline_of(matches, profile):
     pipeline = Pipeline(features="", model="")
-    for name, source in formulary.render(matches, profile).items():
-        pipeline = pipeline.edited(Edit(stage="features", action="add", name=name, source=source))
+    for edit in formulary.edits(matches, profile):
+        pipeline = pipeline.edited(edit)
     return pipeline
 
 
 def computed(readings, unit="hours", ago=12):
     """One patient's columns. A reading is a value at the prediction time, or {time before it: value}."""
-    matches = tuple(formulary.Match(number(name, 1), name) for name in readings)
+    matches = tuple(formulary.ConceptMatch(number(name, 1), name) for name in readings)
     pipeline = pipeline_of(matches, profile_of(unit=unit, ago=ago))
     rows = [
         (0, float(time), code, float(value))
@@ -243,7 +243,7 @@ def test_acute_scores_need_an_acute_study_and_fresh_readings():
     assert "qSOFA" not in computed(vitals, "days", ago=300)
     assert computed({name: {8: value} for name, value in vitals.items()}, "days", ago=0.5)["qSOFA"] is None
     assert computed({"weight": 80, "urine": {3: 50, 1: 50}})["urine in mL/kg/h over 24 h"] is None
-    assert formulary.render((), profile_of()) == {}
+    assert formulary.edits((), profile_of()) == []
 
 
 def test_units_are_converted_sources_merged_and_names_stay_text(runner, samples_of):

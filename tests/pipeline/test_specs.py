@@ -10,8 +10,8 @@ from pydantic import TypeAdapter
 
 from doctoragents_local.data.profile import build_profile
 from doctoragents_local.pipeline.features import Features
-from doctoragents_local.pipeline.pipeline import Edit, Pipeline
-from doctoragents_local.pipeline.render import render_features
+from doctoragents_local.pipeline.pipeline import Pipeline
+from doctoragents_local.pipeline.render import feature_edit
 from doctoragents_local.pipeline.source import SourceError, docstring
 from doctoragents_local.pipeline.specs import Feature
 from doctoragents_local.pipeline.start import starting_pipeline
@@ -37,10 +37,7 @@ def samples(samples_of):
 
 def rendered(samples, feature):
     features = [TypeAdapter(Feature).validate_python(feature)]
-    source = render_features("f", "Why.", features, build_profile(samples))
-    return Pipeline(features="", model="").edited(
-        Edit(stage="features", action="add", name="f", source=source)
-    )
+    return Pipeline(features="", model="").edited(feature_edit("f", "Why.", features, build_profile(samples)))
 
 
 def summary(variable, statistic, **more):

@@ -1,14 +1,18 @@
-"""Writes the constructs that some matches allow as readable Polars. Names enter only as string literals."""
+"""Writes the constructs that some matches allow as Polars, and in words. Names enter only as literals."""
 
+import ast
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from textwrap import fill
 
 from doctoragents_local.data.durations import SECONDS
 from doctoragents_local.data.profile import Profile
+from doctoragents_local.pipeline.descriptions import Description, listed
 from doctoragents_local.pipeline.formulary.book import Construct, book, text_of
 from doctoragents_local.pipeline.formulary.matching import ConceptMatch, Matches
+from doctoragents_local.pipeline.pipeline import Edit
 from doctoragents_local.pipeline.source import Module, docstring
 
 ACUTE_DAYS = 3  # in an acute study, a quarter of the events are this recent
@@ -30,19 +34,27 @@ _ACUTE = {
 }
 _STATISTICS = _ANY_STUDY | _ACUTE
 _REPEATED = {"nadir", "peak", "yearly", "daily", "low48h", "low7d"}  # say nothing of a single reading
+_INCOMPLETE = "Some of its inputs are not in this study."
 _NAME = re.compile(r"(?<![\w.])[a-z]\w*(?![\w(=])")
+
+
+@dataclass(frozen=True)
+class _Shown:
+    label: str
+    needs: dict[str, str]  # the steps before it
+    caveat: str = ""
 
 
 @dataclass(frozen=True)
 class _Column:
     steps: dict[str, str]  # name: expression, each after those that it uses
-    shown: dict[str, str]  # name: label
+    shown: dict[str, _Shown]  # the steps that become features
 
 
-def render(matches: Matches, profile: Profile, known: Matches = ()) -> dict[str, str]:
-    """A feature function for each theme, by name, without the constructs that `known` alone gives."""
+def edits(matches: Matches, profile: Profile, known: Matches = ()) -> list[Edit]:
+    """Return an edit for each theme, which adds its constructs. Those that `known` gives are left out."""
     writer, before = _Writer(matches, profile), _Writer(known, profile)
-    functions = {}
+    found = []
     for theme, purpose in book().themes.items():
         keys = [key for key, construct in book().constructs.items() if construct.theme == theme]
         columns = {
@@ -51,8 +63,40 @@ def render(matches: Matches, profile: Profile, known: Matches = ()) -> dict[str,
         if columns:
             name = f"clinical_{theme}_more" if known else f"clinical_{theme}"
             function = Module.parse(writer.function(name, purpose, columns))
-            functions[name] = _helpers().merged(function).keeping([name]).source
-    return functions
+            source = _helpers().merged(function).keeping([name]).source
+            described = tuple(writer.describe(k, each) for k in columns for each in columns[k].shown.values())
+            found.append(
+                Edit(stage="features", action="add", name=name, source=source, descriptions=described)
+            )
+    return found
+
+
+def excerpt(code: str, label: str) -> str:
+    """Cut a function that `edits` wrote down to the statements that one of its columns needs."""
+    function = ast.parse(code).body[0]
+    assert isinstance(function, ast.FunctionDef)
+    lines, (*body, last) = code.split("\n"), function.body[1:]
+    assert isinstance(last, ast.Return) and isinstance(last.value, ast.Call)
+    aliases = [each for each in last.value.args if isinstance(each, ast.Call)]
+    shown = next(each for each in aliases if ast.literal_eval(each.args[0]) == label)
+    needed, kept = _mentioned(shown), [f"    return table.select('sample', {ast.unparse(shown)})"]
+    for statement in reversed(body):
+        assert isinstance(statement, ast.Assign)
+        target, value = statement.targets[0], statement.value
+        if isinstance(target, ast.Subscript):
+            defines = _mentioned(target)
+        else:
+            defines = {each.arg for each in value.keywords} if isinstance(value, ast.Call) else set()
+        if not defines or defines & needed:
+            needed |= _mentioned(value)
+            kept[:0] = lines[statement.lineno - 1 : statement.end_lineno]
+    return "\n".join([lines[0], *kept])
+
+
+def _mentioned(node: ast.AST) -> set[object]:
+    """Columns are written c.NAME, and series by their key."""
+    found: set[object] = {each.value for each in ast.walk(node) if isinstance(each, ast.Constant)}
+    return found | {each.attr for each in ast.walk(node) if isinstance(each, ast.Attribute)}
 
 
 @cache
@@ -93,31 +137,60 @@ class _Writer:
             return self._score(key, construct)
         for formula in construct.formulas:
             if (steps := self._needs(formula)) is not None:
-                repeats = (
-                    len(self.matched.get(formula.removeprefix("last_"), ())) == 1
-                )  # one variable's latest
+                # One variable's latest value is a built-in feature already.
+                repeats = len(self.matched.get(formula.removeprefix("last_"), ())) == 1
                 label = f"{construct.label} (partial)" if construct.omits else construct.label
-                return _Column(steps | {key: _polars(formula)}, {} if repeats else {key: label})
+                shown = {} if repeats else {key: _Shown(label, steps)}
+                return _Column(steps | {key: _polars(formula)}, shown)
         return None
+
+    def describe(self, key: str, shown: _Shown) -> Description:
+        """Give a construct's inputs, its source, and where it falls short of that."""
+        construct = book().constructs[key]
+        series = [
+            step.partition("_")[2] for step, code in shown.needs.items() if code in _STATISTICS.values()
+        ]
+        used = sorted({each.variable for each in self._matches(series)}, key=lambda variable: variable.name)
+        sentences = [f"A published construct, computed from {listed(used)}.", construct.source]
+        if construct.omits:
+            sentences.append(f"It leaves out {construct.omits}.")
+        if shown.caveat:
+            sentences.append(shown.caveat)
+        variables = tuple(variable.name for variable in used)
+        return Description(label=shown.label, words=" ".join(sentences), variables=variables, published=True)
+
+    def _matches(self, series: Iterable[str]) -> list[ConceptMatch]:
+        """The variables behind these series, be they measured or derived."""
+        return [
+            each for key in series for each in self.matched.get(key) or self._matches(book().series[key].of)
+        ]
 
     def _score(self, key: str, construct: Construct) -> _Column | None:
         steps: dict[str, str] = {}
-        shown, parts, whole = {}, [], not construct.omits
+        shown, parts, whole = {}, [], True
         for part, rules in construct.parts.items():
             usable = {rule: needs for rule in rules if (needs := self._needs(rule)) is not None}
             complete = len(usable) == len(rules)
             whole &= complete
             if usable:
                 name, points = f"{key}_{part}", [_polars(rule) for rule in usable]
-                steps |= {step: code for needs in usable.values() for step, code in needs.items()}
+                before = {step: code for needs in usable.values() for step, code in needs.items()}
+                steps |= before
                 steps[name] = _call("pl.max_horizontal", points, 8) if len(points) > 1 else points[0]
                 parts.append(f"c.{name}")
-                if construct.show_parts:
-                    shown[name] = f"{construct.label} {part}{'' if complete else ' (partial)'}"
-        if len(parts) < construct.least or any(f"{key}_{part}" not in steps for part in construct.needs):
+                if construct.show_parts and complete:
+                    shown[name] = _Shown(f"{construct.label} {part}", before)
+                elif construct.show_parts:
+                    shown[name] = _Shown(f"{construct.label} {part} (partial)", before, _INCOMPLETE)
+        absent = [part for part in construct.parts if f"{key}_{part}" not in steps]
+        if len(parts) < construct.least or any(part in absent for part in construct.needs):
             return None
-        label = construct.label if whole else f"{construct.label} (partial)"
-        return _Column(steps | {key: _call(construct.total, parts, 8)}, {key: label} | shown)
+        label = construct.label if whole and not construct.omits else f"{construct.label} (partial)"
+        caveat = "" if whole else _INCOMPLETE
+        if absent:
+            caveat = f"This study has no input for: {', '.join(absent).replace('_', ' ')}."
+        total = {key: _Shown(label, steps, caveat)}
+        return _Column(steps | {key: _call(construct.total, parts, 8)}, total | shown)
 
     def _needs(self, formula: str) -> dict[str, str] | None:
         """The steps that a formula needs first, or None if the study cannot give them."""
@@ -151,7 +224,9 @@ class _Writer:
                 formulas.append(f"table = {_call('table.with_columns', [f'{step}={code}'])}")
         series = {key: code for each in summaries for key, code in self._series(each).items()}
         shown = [
-            f"c.{key}.alias({label!r})" for column in columns.values() for key, label in column.shown.items()
+            f"c.{key}.alias({each.label!r})"
+            for column in columns.values()
+            for key, each in column.shown.items()
         ]
         used = [book().constructs[step] for step in steps if step in book().constructs]
         notes = [f"{c.label}: {c.source}" + (f" Leaves out {c.omits}." if c.omits else "") for c in used]
@@ -202,7 +277,9 @@ def _readings(match: ConceptMatch) -> str:
     if variable.kind == "flag":
         frame += ".with_columns(value=1)"
     low, high = book().concept[match.concept].valid
-    conversion = f", factor={match.factor!r}" * (match.factor != 1) + f", offset={match.offset!r}" * bool(
-        match.offset
-    )
-    return f"_clinical_values({frame}, {low!r}, {high!r}{conversion})"
+    arguments = [frame, repr(low), repr(high)]
+    if match.factor != 1:
+        arguments.append(f"factor={match.factor!r}")
+    if match.offset:
+        arguments.append(f"offset={match.offset!r}")
+    return f"_clinical_values({', '.join(arguments)})"

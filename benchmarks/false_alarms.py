@@ -13,7 +13,7 @@ from pathlib import Path
 import polars as pl
 
 from doctoragents_local import HeldBack, Study
-from doctoragents_local.checks.admission import admit
+from doctoragents_local.checks.admission import TrainingReference, admit
 from doctoragents_local.data.config import load_config
 from doctoragents_local.data.extract import read_extract
 from doctoragents_local.data.samples import Samples, build_samples
@@ -81,7 +81,9 @@ def measure(folder: Path, age: str) -> Iterator[tuple[str, int, int, int]]:
     samples = build_samples(extract := read_extract(config, folder, labelled=False), elsewhere=True)
     for kind, name, rows in extracts(dict(subgroups(described(samples, folder, age), age))):
         try:
-            blank = admit(release, extract, samples.take(rows["sample"]), accept=False).blank
+            blank = admit(
+                TrainingReference.of(release), extract, samples.take(rows["sample"]), accept=False
+            ).blank
             yield kind, rows.height, 0, int(blank.sum())
         except HeldBack as error:
             print(f"{folder.name}, {name}: {str(error).splitlines()[0]}", file=sys.stderr)

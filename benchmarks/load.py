@@ -50,12 +50,12 @@ def bare(folder):
 
 def dal(folder):
     store = Store(folder)
-    store.save(read_extract(load_config(folder), folder, labelled=True, store=store))
+    store.save(read_extract(load_config(folder), folder, labelled=True, stored=store.load))
 
 
 def profiled(folder):
     build_profile(
-        build_samples(read_extract(load_config(folder), folder, labelled=True, store=Store(folder)))
+        build_samples(read_extract(load_config(folder), folder, labelled=True, stored=Store(folder).load))
     )
 
 

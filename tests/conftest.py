@@ -7,7 +7,6 @@ import pytest
 from hypothesis import settings
 
 from doctoragents_local import Study, context
-from doctoragents_local.jobs import report
 from doctoragents_local.pipeline.runner import Runner, open_sandbox
 from tests.support import write_study
 
@@ -47,8 +46,7 @@ def _one_sandbox():
                 opened.append(stack.enter_context(open_sandbox([])))
             return nullcontext(opened[-1])
 
-        for module in (context, report):
-            patch.setattr(module, "open_sandbox", shared)
+        patch.setattr(context, "open_sandbox", shared)
         yield
 
 

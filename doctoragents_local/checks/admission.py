@@ -2,6 +2,7 @@
 
 import ast
 from dataclasses import dataclass
+from typing import Self
 
 import polars as pl
 
@@ -10,6 +11,7 @@ from doctoragents_local.checks.reference import ReferenceStats, typical
 from doctoragents_local.checks.screen import Screen
 from doctoragents_local.data.extract import Extract
 from doctoragents_local.data.names import listed
+from doctoragents_local.data.profile import Profile
 from doctoragents_local.data.samples import Samples
 from doctoragents_local.errors import HeldBack
 from doctoragents_local.evaluation.model import Recipe
@@ -24,8 +26,22 @@ REMEDY = (
 
 
 @dataclass(frozen=True)
+class TrainingReference:
+    """What a release was trained on, against which the rows to predict are checked."""
+
+    stats: ReferenceStats
+    profile: Profile
+    used: set[str]  # the variables that its features read
+
+    @classmethod
+    def of(cls, release: Release) -> Self:
+        """Read it from the release alone."""
+        recipe = release.model.recipe
+        return cls(ReferenceStats.read(release.path, release.manifest), recipe.profile, _used(recipe))
+
+
+@dataclass(frozen=True)
 class Inspected:
-    then: ReferenceStats
     faults: list[str]  # of the extract as a whole
     doubts: pl.DataFrame  # `sample`, its `note`, and whether that is `general` in the extract
     warnings: list[str]
@@ -40,10 +56,10 @@ class Admitted:
     warnings: list[str]
 
 
-def admit(release: Release, extract: Extract, samples: Samples, *, accept: bool) -> Admitted:
+def admit(trained: TrainingReference, extract: Extract, samples: Samples, *, accept: bool) -> Admitted:
     """Raises `HeldBack` for a broken extract. To `accept` it lets general doubts pass, but no lone one."""
     cohort = samples.cohort.select("sample", "subject", "time", "note")
-    checked = inspect(release, extract, samples.take(cohort.filter(pl.col("note").is_null())["sample"]))
+    checked = inspect(trained, extract, samples.take(cohort.filter(pl.col("note").is_null())["sample"]))
     if checked.faults and not accept:
         raise HeldBack("\n".join([*checked.faults, REMEDY]))
     doubts = checked.doubts.group_by("sample").agg(
@@ -51,9 +67,9 @@ def admit(release: Release, extract: Extract, samples: Samples, *, accept: bool)
     )
     rows = cohort.join(doubts, on="sample", how="left", maintain_order="left")
     blank = rows["note"].is_not_null() | rows["accepted"].eq_missing(False)
-    trained = checked.then.trained_on(cohort) & ~blank
+    seen = trained.stats.trained_on(cohort) & ~blank
     note = pl.concat_str(
-        "note", "doubt", pl.when(trained).then(pl.lit(TRAINED)), separator=" ", ignore_nulls=True
+        "note", "doubt", pl.when(seen).then(pl.lit(TRAINED)), separator=" ", ignore_nulls=True
     )
     notes = rows.select(note=note.replace("", None)).to_series()
     warnings = [f"Accepted, though it looks broken: {fault}" for fault in checked.faults]
@@ -66,11 +82,10 @@ def blank_warnings(blank: pl.Series) -> list[str]:
     return [f"{blank.sum():,} of {len(blank):,} rows have no prediction. Their  note  says why."]
 
 
-def inspect(release: Release, extract: Extract, samples: Samples) -> Inspected:
+def inspect(trained: TrainingReference, extract: Extract, samples: Samples) -> Inspected:
     """Check the samples against those that the release was trained on."""
-    then, recipe = ReferenceStats.read(release.path, release.manifest), release.model.recipe
-    names = _used(recipe) - set(extract.config.retrain.ignore)
-    screen = Screen(then, recipe.profile, names, extract, samples, typical(recipe.profile, samples))
+    profile, names = trained.profile, trained.used - set(extract.config.retrain.ignore)
+    screen = Screen(trained.stats, profile, names, extract, samples, typical(profile, samples))
     broken, odd = screen.faults(same_population=False), screen.odd
     # Among a few subjects no fault is certain, but `accept` must still be able to give them a risk.
     half = samples.cohort["subject"].n_unique() / 2
@@ -89,9 +104,9 @@ def inspect(release: Release, extract: Extract, samples: Samples) -> Inspected:
             f"These patients differ widely from those in training, in {listed(unusual)}. "
             "Unless they are a special group, check the export."
         )
-    if 2 * (samples.events["ago"] > 2 * recipe.profile.span).sum() > samples.events.height:
+    if 2 * (samples.events["ago"] > 2 * profile.span).sum() > samples.events.height:
         warnings.append("Most events are far older than those in training. Are the times right?")
-    return Inspected(then, [*faults, *broken.values()][:MOST_REASONS], pl.concat(doubts), warnings)
+    return Inspected([*faults, *broken.values()][:MOST_REASONS], pl.concat(doubts), warnings)
 
 
 def _used(recipe: Recipe) -> set[str]:

@@ -6,6 +6,8 @@ from pydantic import BaseModel, Field
 from doctoragents_local.data.extract import Extract
 from doctoragents_local.data.store import Store
 
+OldAndNew = tuple[pl.DataFrame, pl.DataFrame]
+
 
 class RowChanges(BaseModel):
     stored: int = 0  # in the tables whose files have changed
@@ -24,8 +26,14 @@ class Changes(BaseModel):
 
 
 def changes(store: Store, run: int, extract: Extract) -> Changes:
-    samples, key = store.replaced("cohort", run, [extract.cohort]), ("subject", "time")
-    old, new = store.replaced("events", run, extract.events)
+    """Compare the extract with the tables that were stored for `run`."""
+    cohort = store.replaced("cohort", run, [extract.cohort])
+    return compare_rows(extract, cohort, store.replaced("events", run, extract.events))
+
+
+def compare_rows(extract: Extract, samples: OldAndNew, event_rows: OldAndNew) -> Changes:
+    """Count the new, corrected and removed rows. Tables that are unchanged may be left out of both sides."""
+    (old, new), key = event_rows, ("subject", "time")
     events, removed, corrected = _compared(old, new, (*key, "code"))
     lost = removed.filter(pl.col("subject").is_in(extract.cohort.rows["subject"].implode()))["subject"]
     static = _compared(samples[0].select(*key, "static"), samples[1], key)[0].corrected

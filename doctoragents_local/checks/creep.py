@@ -17,6 +17,7 @@ from doctoragents_local.checks.label_history import KEY
 from doctoragents_local.checks.reference import ReferenceStats, Spread
 from doctoragents_local.checks.scales import Scale
 from doctoragents_local.checks.signs import many
+from doctoragents_local.data.profile import Profile
 from doctoragents_local.data.store import query
 from doctoragents_local.errors import DalError
 from doctoragents_local.notices import Notice, Share
@@ -32,38 +33,53 @@ class ApprovedRelease:
 
     number: int
     run: int
-    intake: ReferenceStats
+    stats: ReferenceStats
+    # Each sample that a release since has had: its `first` outcome, and the run in which it was first `seen`.
+    # None where the approved release is the live one.
+    history: pl.DataFrame | None = None
 
     @classmethod
     def of(cls, live: LiveRelease) -> Self:
-        releases, number = Releases(live.path.parents[1]), reference.baseline(live)
+        """Find the approved release that the live one descends from, which may be the live one itself."""
+        releases, number, last = (
+            Releases(live.path.parents[1]),
+            reference.baseline(live),
+            live.manifest.origin.run,
+        )
         try:
             manifest = releases.manifest(number)
-            return cls(number, manifest.origin.run, ReferenceStats.read(releases.path(number), manifest))
+            first, stats = manifest.origin.run, ReferenceStats.read(releases.path(number), manifest)
         except DalError:  # deleted or damaged, which must not stop every night
-            return cls(live.number, live.manifest.origin.run, ReferenceStats.read(live.path, live.manifest))
+            return cls(live.number, last, ReferenceStats.read(live.path, live.manifest))
+        if number == live.number:
+            return cls(number, first, stats)
+        runs = [first, *(each.run for each in live.family if first < each.run <= last)]
+        with live.store.connect() as db:
+            return cls(number, first, stats, db.sql(query("arrivals_first"), params=[runs]).pl())
 
 
 @dataclass(frozen=True)
 class Creep:
+    """Compares an extract with that of the approved release."""
+
     baseline: ApprovedRelease
-    live: LiveRelease
+    profile: Profile  # of the live release
     inputs: Inputs
-    outcomes: pl.DataFrame  # tonight's `arrivals.outcomes`
+    outcomes: pl.DataFrame  # tonight's `label_history.outcomes`
     readings: pl.DataFrame
 
     def problems(self) -> list[Notice]:
+        """Return each sign of damage that has built up since."""
+        if self.baseline.history is None:
+            return []
         found = (*self._labels(), *self._rows(), *self._variables())
         return [each.after(f"Since release {self.baseline.number}, ") for each in found]
 
     @cached_property
     def _cohort(self) -> pl.DataFrame:
         """Each sample that a release since the baseline had, with its `first` outcome and tonight's."""
-        first, last = self.baseline.run, self.live.manifest.origin.run
-        runs = [first, *(each.run for each in self.live.family if first < each.run <= last)]
-        with self.live.store.connect() as db:
-            had: pl.DataFrame = db.sql(query("arrivals_first"), params=[runs]).pl()
-        return had.join(self.outcomes, on=KEY, how="left")
+        assert self.baseline.history is not None
+        return self.baseline.history.join(self.outcomes, on=KEY, how="left")
 
     @cached_property
     def _kept(self) -> pl.Series:
@@ -85,7 +101,7 @@ class Creep:
             )
 
     def _rows(self) -> Iterator[Notice]:
-        then, had = self.baseline.intake, self._cohort.height
+        then, had = self.baseline.stats, self._cohort.height
         if many(gone := self._cohort["sample"].null_count(), had, 0.2):
             yield Notice("samples_gone", Share(gone, had), " samples have gone, or have another time.")
         if then.events is None:  # an older release, which counted only its tables' rows
@@ -103,14 +119,14 @@ class Creep:
     def _variables(self) -> Iterator[Notice]:
         """The same samples should still have the same values."""
         spreads = reference.spreads(self.readings.filter(pl.col("sample").is_in(self._kept.implode())))
-        variables = {each.name: each for each in self.live.recipe.profile.variables}
+        variables = {each.name: each for each in self.profile.variables}
         named = set(self.inputs.extract.config.retrain.ignore)
-        kept = len(self._kept) / self.baseline.intake.samples
-        for then in self.baseline.intake.variables:
+        kept = len(self._kept) / self.baseline.stats.samples
+        for then in self.baseline.stats.variables:
             if (
                 then.name in named
                 or then.name not in variables
-                or then.samples <= self.baseline.intake.samples - len(self._kept)
+                or then.samples <= self.baseline.stats.samples - len(self._kept)
             ):
                 continue
             now = spreads.get((then.name, then.word))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -16,8 +17,10 @@ from doctoragents_local.checks.inputs import Inputs
 from doctoragents_local.checks.reference import Errors, ReferenceStats
 from doctoragents_local.checks.screen import Screen
 from doctoragents_local.checks.signs import CHANGED, FOLLOWED_UP, many
+from doctoragents_local.data.profile import Profile
 from doctoragents_local.evaluation.estimate import value_of
 from doctoragents_local.evaluation.metrics import Array
+from doctoragents_local.evaluation.outcomes import Outcome
 from doctoragents_local.evaluation.outcomes.base import LOSSES
 from doctoragents_local.notices import Notice, Share
 from doctoragents_local.release.live import LiveRelease
@@ -27,22 +30,51 @@ JUDGED = 20  # new outcomes, from which they are held against the live release's
 
 
 @dataclass(frozen=True)
-class ExtractCheck:
-    live: LiveRelease
-    inputs: Inputs
+class LiveReference:
+    """What the live release was trained on."""
 
-    @cached_property
-    def changes(self) -> Changes:
-        return changes(self.live.store, self.live.manifest.origin.run, self.inputs.extract)
+    number: int
+    stats: ReferenceStats
+    profile: Profile
+    outcome: Outcome
+    cohort: (
+        pl.DataFrame
+    )  # each sample's subject and time, its outcome `then`, and the run in which it `arrived`
+    shift: float = 0.0  # that the release adds to its margins, for an assumed prevalence
+
+    @classmethod
+    def of(cls, live: LiveRelease) -> Self:
+        """Read it from the release and the study's database."""
+        manifest = live.manifest
+        with live.store.connect() as db:
+            cohort = label_history.cohort_of(db, manifest.origin.run).rename({"outcome": "then"})
+        stats = ReferenceStats.read(live.path, manifest)
+        return cls(live.number, stats, live.recipe.profile, manifest.outcome, cohort, manifest.shift)
+
+
+@dataclass(frozen=True)
+class ExtractCheck:
+    """Compares a new extract with the live release's, and with that of the last approved release."""
+
+    inputs: Inputs
+    live: LiveReference
+    approved: ApprovedRelease
+    changes: Changes  # since the live release
+
+    @classmethod
+    def of(cls, live: LiveRelease, inputs: Inputs) -> Self:
+        """Set up the check from a study's releases and database. Call this before the extract is stored."""
+        found = changes(live.store, live.manifest.origin.run, inputs.extract)
+        return cls(inputs, LiveReference.of(live), ApprovedRelease.of(live), found)
 
     @cached_property
     def readings(self) -> pl.DataFrame:
-        return reference.typical(self.live.recipe.profile, self.inputs.everyone)
+        return reference.typical(self.live.profile, self.inputs.everyone)
 
     @cached_property
     def cohort(self) -> pl.DataFrame:
         """Every sample, with its outcome `then`, and the run in which it `arrived` if that was by then."""
-        return self._outcomes.join(self._trained, on=label_history.KEY, how="left")
+        return self._outcomes.join(self.live.cohort, on=label_history.KEY, how="left")
 
     @property
     def arrived(self) -> pl.Series:
@@ -57,20 +89,21 @@ class ExtractCheck:
             *self._rows(),
             *self._variables(),
         ]
-        if found or self._baseline.number == self.live.number:
-            return found
-        return Creep(self._baseline, self.live, self.inputs, self._outcomes, self.readings).problems()
+        return (
+            found
+            or Creep(self.approved, self.live.profile, self.inputs, self._outcomes, self.readings).problems()
+        )
 
     def surprises(self, cohort: pl.DataFrame, margin: Array) -> Iterator[Notice]:
         """Whether new outcomes are far from the margins that the live release gave them."""
-        outcome, count, then = self.inputs.outcome, cohort["group"].n_unique(), self._then.errors
+        outcome, count, then = self.inputs.outcome, cohort["group"].n_unique(), self.live.stats.errors
         metrics = outcome.metrics(outcome.target(cohort), margin)
         # Censored outcomes say nothing until someone is followed to the horizon.
         if count < JUDGED or all(
             np.isnan(value_of(metrics[m], len(margin))) for m in LOSSES & metrics.keys()
         ):
             return
-        margin, loss = margin - self.live.manifest.shift, outcome.loss(outcome.target(cohort))
+        margin, loss = margin - self.live.shift, outcome.loss(outcome.target(cohort))
         now, bar = Errors.of(outcome, cohort, margin), 5 / math.sqrt(count)
         # Flipped labels fit the margins' mirror image better than the margins.
         mirrored = loss(margin)[0] - loss(2 * margin.mean(axis=0) - margin)[0]
@@ -86,33 +119,24 @@ class ExtractCheck:
             )
 
     @cached_property
-    def _then(self) -> ReferenceStats:
-        return ReferenceStats.read(self.live.path, self.live.manifest)
-
-    @cached_property
-    def _baseline(self) -> ApprovedRelease:
-        return ApprovedRelease.of(self.live)
-
-    @cached_property
     def _outcomes(self) -> pl.DataFrame:
         return label_history.outcomes(self.inputs)
 
-    @cached_property
-    def _trained(self) -> pl.DataFrame:
-        with self.live.store.connect() as db:
-            return label_history.cohort_of(db, self.live.manifest.origin.run).rename({"outcome": "then"})
-
     def _rows(self) -> Iterator[Notice]:
         extract, found = self.inputs.extract, self.changes
-        tables = zip(extract.tallies, self._then.rows, reference.row_counts(self.inputs), strict=True)
+        tables = zip(extract.tallies, self.live.stats.rows, reference.row_counts(self.inputs), strict=True)
         short = [(name, then, now) for name, then, now in tables if many(then - now, then, 0.1)]
         for name, then, now in short:
             yield Notice("cut_short", f"{name} is cut short: it has ", now, " rows, and had ", then, ".")
         if short:
             return
-        if many(gone := self._trained.height - self.cohort["arrived"].count(), self._trained.height, 0.1):
+        if many(
+            gone := self.live.cohort.height - self.cohort["arrived"].count(), self.live.cohort.height, 0.1
+        ):
             yield Notice(
-                "samples_gone", Share(gone, self._trained.height), " samples are gone, or have another time."
+                "samples_gone",
+                Share(gone, self.live.cohort.height),
+                " samples are gone, or have another time.",
             )
         if many(found.subjects_emptied, self.inputs.cohort["subject"].n_unique(), 0.01):
             yield Notice(
@@ -134,7 +158,7 @@ class ExtractCheck:
             )
 
     def _labels(self) -> Iterator[Notice]:
-        if not self.inputs.outcome.predicts_as(self.live.manifest.outcome):
+        if not self.inputs.outcome.predicts_as(self.live.outcome):
             yield Notice("classes_changed", "The outcome has other classes than before.")
             return
         then, known = pl.col("then"), self.cohort.drop_nulls("then")
@@ -155,7 +179,7 @@ class ExtractCheck:
             yield Notice(
                 "labels_changed", Share(total, known.height), " labels have changed. Are they flipped?"
             )
-        before, after = self._then.followup, reference.followup(self.inputs)
+        before, after = self.live.stats.followup, reference.followup(self.inputs)
         if before and after and not 0.5 < after / before < 5:
             yield Notice(
                 "followup_rescaled",
@@ -163,11 +187,13 @@ class ExtractCheck:
             )
 
     def _variables(self) -> Iterator[Notice]:
-        everyone, profile = reference.spreads(self.readings), self.live.recipe.profile
+        everyone, profile = reference.spreads(self.readings), self.live.profile
         codes = {v.name: None if v.static else v.code or v.name for v in profile.variables}
         named = set(self.inputs.extract.config.retrain.ignore)
-        erased = self._then.samples - self._trained.height  # the samples of subjects who were forgotten
-        for then in self._then.variables:
+        erased = (
+            self.live.stats.samples - self.live.cohort.height
+        )  # the samples of subjects who were forgotten
+        for then in self.live.stats.variables:
             if then.name in named or then.samples <= erased:
                 continue
             now = everyone.get((then.name, then.word))
@@ -179,14 +205,14 @@ class ExtractCheck:
                 named.add(then.name)
                 yield fault.after(f"Since release {self.live.number}, {signs.title(then)} ")
         newest, names = self.inputs.everyone.take(self._newest()), codes.keys() - named
-        approved, extract = self._baseline.intake, self.inputs.extract
+        approved, extract = self.approved.stats, self.inputs.extract
         screen = Screen(approved, profile, names, extract, newest, self.readings, newest=True)
         yield from map(Notice.of, screen.faults(same_population=True).values())
 
     def _newest(self) -> pl.Series:
         """The samples that are new tonight, made up with those of the nights since the baseline."""
         arrived = pl.col("arrived")
-        later = self.cohort.filter(arrived.is_null() | (arrived > self._baseline.run))
+        later = self.cohort.filter(arrived.is_null() | (arrived > self.approved.run))
         new = later.filter(arrived.is_null())["subject"].n_unique()
         latest = later.sort("arrived", "sample", descending=True)
         turn = pl.col("subject").is_first_distinct().cum_sum()

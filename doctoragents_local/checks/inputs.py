@@ -52,7 +52,7 @@ def read_inputs(
     `add_events` gives the samples any further events, such as those that an LLM extracted.
     `asking` stops at an open question about the outcome. A release's own config has answered them all.
     """
-    extract = read_extract(config, folder / config.data, labelled=True, store=store)
+    extract = read_extract(config, folder / config.data, labelled=True, stored=store.load)
     extract = store.forgotten().removed_from(extract)
     if asking:
         stop_on_questions(extract)

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from doctoragents_local.data import durations
 from doctoragents_local.jobs.study import Study
 
 
@@ -50,10 +51,11 @@ class Duration(click.ParamType):  # type: ignore[type-arg]
     name = "duration"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        text = str(value).strip().removesuffix("in")
-        unit = {"s": 1, "m": 60, "h": 3600}.get(text[-1:])
+        text = str(value).strip()
         try:
-            seconds = float(text[:-1]) * unit if unit else float(text)
+            seconds = durations.seconds(
+                text if text[-1:].isalpha() else f"{text}s", ("seconds", "minutes", "hours")
+            )
         except ValueError:
             seconds = 0
         if not seconds > 0:

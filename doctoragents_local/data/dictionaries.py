@@ -8,9 +8,10 @@ import polars as pl
 
 from doctoragents_local.data import cells
 from doctoragents_local.data.folder import Folder
+from doctoragents_local.data.formats.statistical import column_labels
 from doctoragents_local.data.keys import Cohort, Dictionary, Events
 from doctoragents_local.data.names import folded, with_choices
-from doctoragents_local.data.sources import column_labels, files_of
+from doctoragents_local.data.sources import files_of
 from doctoragents_local.data.tables import Table
 from doctoragents_local.errors import InputError
 

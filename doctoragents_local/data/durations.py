@@ -1,6 +1,7 @@
 """Durations as `dal.toml` writes them: "48h", "365d", "5y"."""
 
 import re
+from collections.abc import Iterable
 from typing import Literal
 
 from doctoragents_local.data.names import spaced
@@ -19,12 +20,15 @@ SECONDS = {
 _SHORT = {"hrs": "hours", "mos": "months", "yrs": "years"}
 
 
-def seconds(text: str) -> float:
-    """The unit may be cut short as long as it stays distinct: "m" could be minutes or months."""
+def seconds(text: str, units: Iterable[str] = SECONDS) -> float:
+    """Parse a duration into seconds.
+
+    Its unit may be cut short while it stays distinct among `units`. Among all, "m" is minutes or months.
+    """
     if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([a-z]+)", text.strip().lower()):
-        units = [unit for unit in SECONDS if unit.startswith(match[2])]
-        if len(units) == 1:
-            return float(match[1]) * SECONDS[units[0]]
+        meant = [unit for unit in units if unit.startswith(match[2])]
+        if len(meant) == 1:
+            return float(match[1]) * SECONDS[meant[0]]
     raise ValueError(f'"{text}" is not a duration. Write a number and s, min, h, d, w, mo or y, as in "48h".')
 
 

@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import polars as pl
 
@@ -25,9 +24,6 @@ from doctoragents_local.data.occurrences import Occurrences, note_earlier_events
 from doctoragents_local.data.sources import files_of
 from doctoragents_local.data.tables import Table, Tally
 from doctoragents_local.errors import InputError
-
-if TYPE_CHECKING:
-    from doctoragents_local.data.store import Store
 
 READING_RULES = 4  # raise it when a file would be read differently, so that stored tables are read again
 
@@ -73,7 +69,7 @@ def read_extract(
     root: Path,
     *,
     labelled: bool,
-    store: "Store | None" = None,
+    stored: Callable[[str], Table | None] | None = None,
     frames: Mapping[str, pl.DataFrame] | None = None,
     named: bool = False,
     settled: Sequence[Mapping[str, str]] = (),
@@ -81,6 +77,7 @@ def read_extract(
     """Read the study's tables from `root`, or from `frames` by their `path`. Nothing is written.
 
     Only LLMs read the descriptions of codes, so prediction leaves them unread unless they are to be `named`.
+    `stored` finds a table by its fingerprint, as `Store.load` does, which saves parsing it again.
     `settled` is that of the extract that a release was trained on, and decides what these rows leave open.
     """
     folder, paths = Folder(root, frames or {}), [source.path for source in config.sources]
@@ -117,8 +114,8 @@ def read_extract(
         name = source.path + (f" ({count})" if count > 1 else "")
         fingerprint = fingerprints[at]
         try:
-            stored = store.load(fingerprint) if store and labelled else None
-            table = stored or parse(dict(settled[at]) if settled else {})
+            known = stored(fingerprint) if stored and labelled else None
+            table = known or parse(dict(settled[at]) if settled else {})
         except BadCell as error:
             raise error.within(source.path) from None
         return replace(table, name=name, fingerprint=fingerprint)

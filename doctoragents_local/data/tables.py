@@ -13,8 +13,8 @@ from doctoragents_local.data import cells
 from doctoragents_local.data.cells import BadCell
 from doctoragents_local.data.config import Task
 from doctoragents_local.data.durations import SECONDS, unit_in
+from doctoragents_local.data.formats.workbooks import WORKBOOKS
 from doctoragents_local.data.keys import Rows
-from doctoragents_local.data.sources import WORKBOOKS
 from doctoragents_local.data.times import SEPARATORS, TIMED, Clock, Orders, Times, read_dates
 
 UNSELECTED = "not selected by where"

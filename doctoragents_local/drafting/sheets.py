@@ -12,8 +12,9 @@ import polars as pl
 from doctoragents_local.data import cells
 from doctoragents_local.data.cells import BadCell
 from doctoragents_local.data.config import Source
+from doctoragents_local.data.formats import read_file
+from doctoragents_local.data.formats.workbooks import WORKBOOKS
 from doctoragents_local.data.headers import REPEAT
-from doctoragents_local.data.sources import WORKBOOKS, read_file
 from doctoragents_local.data.times import read_dates
 from doctoragents_local.errors import InputError
 

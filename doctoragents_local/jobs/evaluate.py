@@ -4,7 +4,7 @@ from typing import Literal
 
 import polars as pl
 
-from doctoragents_local.checks.admission import inspect
+from doctoragents_local.checks.admission import TrainingReference, inspect
 from doctoragents_local.data.samples import has_outcome
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import InputError
@@ -69,7 +69,7 @@ def evaluate(
         )
     samples = samples.take(cohort["sample"])
     # The figures are true of this extract, sound or not, so they are given.
-    checked = inspect(use.release, extract, samples)
+    checked = inspect(TrainingReference.of(use.release), extract, samples)
     if doubted := checked.doubts["sample"].n_unique():
         warnings.insert(
             0, Notice("doubted", doubted, " samples were scored that  dal predict  would not give a risk.")

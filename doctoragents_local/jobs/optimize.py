@@ -27,7 +27,7 @@ def _rival(folder: Path, inputs: Inputs) -> Incumbent:
         live = LiveRelease.of(folder)
         if live.changed_keys(inputs.extract.config):
             return Incumbent(number, live)
-        guard = ExtractCheck(live, inputs)
+        guard = ExtractCheck.of(live, inputs)
         return Incumbent(number, live, tuple(guard.problems()), guard.readings)
     except (InputError, Unusable):
         return Incumbent(

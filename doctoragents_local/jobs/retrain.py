@@ -109,7 +109,7 @@ def _known(work: SearchJob, digests: set[str]) -> bool:
 def _refit(
     work: SearchJob, night: RetrainResult, live: LiveRelease, release: Release | None, accept: bool
 ) -> None:
-    runner, guard = work.runner, ExtractCheck(live, work.inputs)
+    runner, guard = work.runner, ExtractCheck.of(live, work.inputs)
     work.reporter.doing(f"Comparing the data with that of release {live.number}")
     doubts, night.changes = guard.problems(), guard.changes
     arrived, margin = work.inputs.samples.take(guard.arrived), None

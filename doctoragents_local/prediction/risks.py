@@ -6,7 +6,7 @@ from pathlib import Path
 
 import polars as pl
 
-from doctoragents_local.checks.admission import admit
+from doctoragents_local.checks.admission import TrainingReference, admit
 from doctoragents_local.data.config import Config
 from doctoragents_local.data.export import table_files
 from doctoragents_local.data.extract import Extract, read_extract
@@ -71,7 +71,10 @@ def predict(
 ) -> Predictions:
     """Raises `HeldBack` for a broken extract, unless told to `accept` it."""
     extract, samples = use.read(labelled=False)
-    admitted, model = admit(use.release, extract, samples, accept=accept), use.release.model
+    admitted, model = (
+        admit(TrainingReference.of(use.release), extract, samples, accept=accept),
+        use.release.model,
+    )
     if explain:
         predictions, reasons = explain(use, samples)
     else:

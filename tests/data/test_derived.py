@@ -121,11 +121,11 @@ def test_an_offset_in_hours_and_numeric_times(study):
 
 def test_stored_labels_follow_the_horizon(study):
     store = Store(study.folder)
-    store.save(registry(study).extract(store=store))
-    assert study.extract(store=store).tallies == study.extract().tallies
+    store.save(registry(study).extract(stored=store.load))
+    assert study.extract(stored=store.load).tallies == study.extract().tallies
     toml = study.folder / "dal.toml"
     toml.write_text(toml.read_text().replace("365d", "30d"))
-    assert "1" not in study.extract(store=store).cohort.rows["label"]
+    assert "1" not in study.extract(stored=store.load).cohort.rows["label"]
 
 
 @pytest.mark.parametrize(
@@ -159,13 +159,13 @@ def test_a_query_joins_files_and_keeps_text(study):
 
 def test_a_query_runs_again_only_when_one_of_its_files_changes(study, monkeypatch):
     store = Store(study.folder)
-    store.save(joined(study).extract(store=store))
+    store.save(joined(study).extract(stored=store.load))
     ran, run = [], queries.run_query
     monkeypatch.setattr(queries, "run_query", lambda *given: ran.append(1) or run(*given))
-    study.extract(store=store)
+    study.extract(stored=store.load)
     assert not ran
     os.utime(study.folder / "stays.csv", (0, 0))
-    study.extract(store=store)
+    study.extract(stored=store.load)
     assert ran
 
 

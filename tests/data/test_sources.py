@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from doctoragents_local.data import limits
-from doctoragents_local.data.sources import read_file
+from doctoragents_local.data.formats import read_file
 from doctoragents_local.errors import InputError
 
 LONG = 'code = "code"\nvalue = "value"\n'

@@ -174,7 +174,7 @@ def test_meds_static_facts_outlast_lookback_gap_and_storage(study):
     ]
     store = Store(study.folder)
     store.save(study.extract())
-    assert study.extract(store=store).digest == study.extract().digest
+    assert study.extract(stored=store.load).digest == study.extract().digest
 
 
 def test_a_dated_event_is_not_seen_on_its_day_through_an_earlier_availability(study):

@@ -23,15 +23,15 @@ def codes(store):
 
 
 def test_reading_creates_nothing(study, store):
-    study.extract(store=store)
+    study.extract(stored=store.load)
     assert sorted(path.name for path in study.folder.iterdir()) == ["cohort.csv", "dal.toml", "events.csv"]
 
 
 def test_unchanged_files_are_not_read_again(study, store, monkeypatch):
-    first = study.extract(store=store)
+    first = study.extract(stored=store.load)
     store.save(first)
     monkeypatch.delattr(reading, "read_raw")
-    second = study.extract(store=store)
+    second = study.extract(stored=store.load)
     assert (second.digest, second.tallies) == (first.digest, first.tallies)
     assert build_samples(second).cohort.equals(build_samples(first).cohort)
     store.save(second)
@@ -39,12 +39,12 @@ def test_unchanged_files_are_not_read_again(study, store, monkeypatch):
 
 
 def test_a_changed_file_or_key_replaces_its_table(study, store):
-    store.save(study.extract(store=store))
+    store.save(study.extract(stored=store.load))
     study.write(HEADER + "a,2024-03-19,esr,5\n", None)
-    store.save(study.extract(store=store))
+    store.save(study.extract(stored=store.load))
     assert codes(store) == [("esr",)]
     study.write(None, None, table='columns = ["value"]')
-    store.save(study.extract(store=store))
+    store.save(study.extract(stored=store.load))
     assert codes(store) == [("value",)]
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from doctoragents_local.data import limits
-from doctoragents_local.data.sources import SMALLER
+from doctoragents_local.data.formats.faults import SMALLER
 from doctoragents_local.data.standards.long import SCHEMA, Row
 from doctoragents_local.data.standards.resources import Resource, events_of
 from doctoragents_local.errors import InputError

@@ -7,9 +7,9 @@ from pathlib import Path
 import polars as pl
 
 from doctoragents_local.data.cells import words
+from doctoragents_local.data.formats import read_file
 from doctoragents_local.data.headers import pick
 from doctoragents_local.data.keys import Source
-from doctoragents_local.data.sources import read_file
 from doctoragents_local.data.standards.long import AGE, STATIC, long_table
 from doctoragents_local.errors import InputError
 

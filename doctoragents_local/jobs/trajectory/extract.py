@@ -32,7 +32,7 @@ def extract(folder: Path, options: Options) -> Extracted:
     output, named = options.get("output"), config.trajectory.extracted
     if output:
         export.check_target(Path(output), table_files(folder, config, folder / config.data))
-    tables = read_extract(config, folder / config.data, labelled=True, store=store)
+    tables = read_extract(config, folder / config.data, labelled=True, stored=store.load)
     records = records_of(store.forgotten().removed_from(tables))
     cohort = records.samples.cohort
     with open_session(folder, config, {"model": named} | options, cohort["subject"]) as session:

@@ -13,6 +13,7 @@ from typing import NamedTuple
 import polars as pl
 
 from doctoragents_local.data import limits
+from doctoragents_local.data.config import Source
 from doctoragents_local.data.headers import HEAD_ROWS, find_header, matches, with_header
 from doctoragents_local.errors import InputError
 
@@ -26,7 +27,9 @@ class Layout(NamedTuple):
     score: tuple[int, int]
 
 
-def read_delimited(path: Path, encoding: str, needed: Sequence[str]) -> pl.DataFrame:
+def read_delimited(path: Path, source: Source, needed: Sequence[str]) -> pl.DataFrame:
+    """Read a text file, gzipped or not, finding its separator and its header."""
+    encoding = source.encoding
     try:
         content = _content(path, encoding)
         head = content[:HEAD_BYTES].decode("utf-8-sig", errors="replace")

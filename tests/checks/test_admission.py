@@ -4,12 +4,17 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 
 import polars as pl
 import pytest
 
 from doctoragents_local import HeldBack, InputError, Study
+from doctoragents_local.checks.admission import TrainingReference, admit
 from doctoragents_local.checks.reference import ReferenceStats
+from doctoragents_local.data.extract import read_extract
+from doctoragents_local.data.samples import build_samples
+from tests.checks.extracts import read, reference_stats, where
 from tests.support import ONE_MODEL, dal, edit_file, edit_table, write_study
 
 ID, VALUE, AGE = pl.col("subject_id"), pl.col("value"), pl.col("age")
@@ -31,20 +36,26 @@ def write(folder, subjects, seed):
     return tables
 
 
-@pytest.fixture(params=["current", "older"])
-def study(request, trained, monkeypatch):
-    """An older release's intake lacks every field that has a default."""
-    read = ReferenceStats.read
-
-    def older(path, manifest):
-        fields = read(path, manifest).model_dump(exclude={"events", "baseline", "salt", "trained"})
+@pytest.fixture(scope="module", params=["current", "older"])
+def admitted(request, tmp_path_factory):
+    """Checks frames as `predict` does. An older release's statistics lack every field that has a default."""
+    write(folder := tmp_path_factory.mktemp("training"), 400, seed=0)
+    inputs = read(folder)
+    stats, profile = reference_stats(inputs), inputs.profile
+    if request.param == "older":
+        fields = stats.model_dump(exclude={"events", "baseline", "salt", "trained"})
         for each in fields["variables"]:
             del each["usable"], each["least"], each["most"]
-        return ReferenceStats(**fields)
+        stats = ReferenceStats(**fields)
+    reference = TrainingReference(stats, profile, {each.name for each in profile.variables})
 
-    if request.param == "older":
-        monkeypatch.setattr(ReferenceStats, "read", older)
-    return trained
+    def check(frames, accept=False):
+        extract = read_extract(inputs.extract.config, folder, labelled=False, frames=frames)
+        samples = build_samples(extract, elsewhere=True)
+        found, order = admit(reference, extract, samples, accept=accept), samples.cohort["row"].arg_sort()
+        return replace(found, blank=found.blank[order], notes=found.notes[order])
+
+    return check
 
 
 @pytest.fixture(scope="module")
@@ -62,12 +73,6 @@ def new(tmp_path_factory):
         name: changes.get(name.removesuffix(".csv"), pl.DataFrame.clone)(table)
         for name, table in tables.items()
     }
-
-
-def where(rows, **columns):
-    return lambda table: table.with_columns(
-        pl.when(rows).then(value).otherwise(name).alias(name) for name, value in columns.items()
-    )
 
 
 def unpadded(rows=True):
@@ -93,13 +98,13 @@ BROKEN = {
 
 
 @pytest.mark.parametrize("fault", BROKEN)
-def test_a_broken_extract_stops_unless_accepted(study, new, fault):
+def test_a_broken_extract_stops_unless_accepted(admitted, new, fault):
     change, reason = BROKEN[fault]
     with pytest.raises(HeldBack, match=reason):
-        study.predictions(new(**change))
-    accepted = study.predictions(new(**change), accept=True)
+        admitted(new(**change))
+    accepted = admitted(new(**change), accept=True)
     assert reason in " ".join(accepted.warnings)
-    assert not accepted.table["prediction"].has_nulls()
+    assert not accepted.blank.any()
 
 
 LATEST = pl.col("time") == pl.col("time").filter(pl.col("time") <= 48).max().over(ID, "code")
@@ -114,16 +119,15 @@ ODD = {
 
 
 @pytest.mark.parametrize("fault", ODD)
-def test_an_odd_row_is_blank_alone_and_among_others(study, new, fault):
+def test_an_odd_row_is_blank_alone_and_among_others(admitted, new, fault):
     change, reason = ODD[fault]
     data = new(**change)
-    result = study.predictions(data, accept=True)
-    assert result.table["prediction"].is_null().arg_true().to_list() == [0]
-    assert reason in result.table["note"][0] and result.table["note"].count() == 1
+    result = admitted(data, accept=True)
+    assert result.blank.arg_true().to_list() == [0]
+    assert reason in result.notes[0] and result.notes.count() == 1
     assert "1 of 200 rows have no prediction" in result.warnings[0]
     data["cohort.csv"] = data["cohort.csv"].head(1)
-    assert study.predictions(data).table["prediction"][0] is None
-    assert 0 < study.predictions(data, accept=True).table["prediction"][0] < 1
+    assert admitted(data).blank[0] and not admitted(data, accept=True).blank[0]
 
 
 SOUND = {
@@ -140,9 +144,15 @@ SOUND = {
 
 
 @pytest.mark.parametrize("group", SOUND)
-def test_unusual_patients_are_predicted(study, new, group):
-    table = study.predictions(new(**SOUND[group])).table
-    assert (table["prediction"].null_count(), table["note"].count()) == (0, 0)
+def test_unusual_patients_are_predicted(admitted, new, group):
+    result = admitted(new(**SOUND[group]))
+    assert (result.blank.sum(), result.notes.count()) == (0, 0)
+
+
+def test_an_accepted_extract_is_predicted_with_a_warning(trained, new):
+    accepted = trained.predictions(new(**BROKEN["a test renamed"][0]), accept=True)
+    assert '"v0" is gone' in accepted.warnings[0]
+    assert accepted.table["prediction"].count() == 200
 
 
 def test_the_command_writes_nothing_and_ignore_settles_it(trained, new, tmp_path):
@@ -205,6 +215,6 @@ def test_lost_zeros_stop_training(tmp_path, name):
 
 
 def test_the_check_imports_nothing_slow():
-    source = "import sys, doctoragents_local.jobs.admission; print(*sys.modules)"
+    source = "import sys, doctoragents_local.checks.admission; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True, check=True)
     assert not {"duckdb", "scipy", "sklearn"} & set(modules.stdout.split())

@@ -1,12 +1,13 @@
 """Damage that stays under each night's limits, and drift among repeated samples."""
 
+import re
+
 import numpy as np
 import polars as pl
 import pytest
 
-from doctoragents_local import HeldBack, Study
 from doctoragents_local.checks.drift import drift
-from tests.jobs.test_retrain import V1, VALUE, where
+from tests.checks.extracts import V1, VALUE, where
 from tests.registry import FIRST
 
 LABEL, ROW = pl.col("label"), pl.int_range(pl.len())
@@ -22,32 +23,25 @@ CREEPING = {
 
 
 @pytest.mark.parametrize("fault", CREEPING)
-def test_damage_that_creeps_in_is_held_back_until_a_person_approves_it(registry, fault):
+def test_damage_that_creeps_in_shows_against_the_approved_extract(nights, fault):
     change, reason = CREEPING[fault]
-    with pytest.raises(HeldBack, match=f"Since release 1, .*{reason}"):
-        for night in range(1, 5):
-            registry.export(FIRST + 5 * night, **change(night))
-            registry.retrain()
-    assert registry.live > 1
-    if fault == "cases lost":
-        Study.open(registry.folder).use(registry.retrain(accept=True).staged)
-        for subjects in (630, 635):
-            registry.export(subjects, **change(night))
-            assert registry.retrain().status == "live"
+    for night in range(1, 5):
+        if problems := nights.night(FIRST + 5 * night, **change(night)):
+            break
+    assert night > 1 and re.search(f"Since release 1, .*{reason}", "\n".join(problems))
 
 
-def test_ordinary_corrections_add_up_without_holding_a_night_back(registry):
+def test_ordinary_corrections_add_up_without_holding_a_night_back(nights):
     """In all: 12% of the labels, 6% of the subjects and 3% of the events, and a tenth of the values."""
     for night in range(1, 7):
         stays = (SUBJECT % 100 < 50) | (50 + night <= SUBJECT % 100)
         mended = where(night > SUBJECT % 50, label=1 - LABEL)
         remeasured = where(night > ROW % 61, value=VALUE + 2)
-        registry.export(
+        assert not nights.night(
             FIRST + 30 * night,
-            lambda table, mended=mended, stays=stays: mended(table).filter(stays),
-            lambda table, change=remeasured, night=night: change(table).remove(night > ROW % 199),
+            cohort=lambda table, mended=mended, stays=stays: mended(table).filter(stays),
+            events=lambda table, change=remeasured, night=night: change(table).remove(night > ROW % 199),
         )
-        assert registry.retrain().status == "live"
 
 
 def late_cohort(subjects, visits, outcome):

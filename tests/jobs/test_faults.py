@@ -11,10 +11,10 @@ from contextlib import contextmanager
 import pytest
 
 from doctoragents_local import DalError, HeldBack, Study
+from doctoragents_local.checks import inputs
 from doctoragents_local.data.store import Store
 from doctoragents_local.files import locked
 from doctoragents_local.release.releases import Releases
-from doctoragents_local.search import context as opening
 from tests.registry import Registry
 from tests.support import changed, command, dal, edit_file, snapshot, sql
 
@@ -104,7 +104,7 @@ def test_a_kill_at_any_write_of_forget_loses_nobody_else(registry, tmp_path, mon
         assert not list(folder.glob(".draft*"))
 
 
-@pytest.mark.parametrize("step", ["jobs.forget._delete", "data.store.Store.rewrite"])
+@pytest.mark.parametrize("step", ["erasure.subjects._delete", "data.store.Store.rewrite"])
 def test_the_next_job_finishes_a_forget_that_failed(registry, monkeypatch, step):
     def full(*_):
         raise OSError("No space left on device")
@@ -128,15 +128,15 @@ def test_the_next_job_finishes_a_forget_that_failed(registry, monkeypatch, step)
 
 def test_a_file_that_is_rewritten_after_it_was_hashed_is_not_trained_on(registry, monkeypatch):
     registry.export(640)
-    path, read = registry.folder / "events.csv", opening.read_inputs
+    path, read = registry.folder / "events.csv", inputs.read_extract
     whole = path.read_bytes()
 
-    def disturbed(*args):
+    def disturbed(*args, **options):
         path.write_bytes(b"".join(whole.splitlines(keepends=True)[:-3]))
-        return read(*args)
+        return read(*args, **options)
 
     with monkeypatch.context() as patch, pytest.raises(HeldBack, match=r"events\.csv changed while"):
-        patch.setattr(opening, "read_inputs", disturbed)
+        patch.setattr(inputs, "read_extract", disturbed)
         registry.retrain()
     path.write_bytes(whole)
     assert registry.retrain().status == "live"

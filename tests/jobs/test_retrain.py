@@ -6,10 +6,10 @@ import pytest
 
 from doctoragents_local import DalError, HeldBack, InputError, Study
 from doctoragents_local.llm.protocol import LLMError
+from tests.checks.extracts import BROKEN, NEW, V1, VALUE, where
 from tests.registry import FIRST, Registry
 from tests.support import Scripted, dal, dal_json, edit_file, slopes, snapshot, spec, sql, write_study
 
-NEW = pl.col("subject_id") >= f"P{FIRST:04d}"
 JOINT = spec("joint", slopes("v1", "v2"))
 
 
@@ -59,38 +59,9 @@ def test_unchanged_data_is_a_no_op_however_it_is_written(registry):
         assert stored(registry.folder) == before
 
 
-def where(rows, **columns):
-    return lambda table: table.with_columns(
-        pl.when(rows).then(value).otherwise(name).alias(name) for name, value in columns.items()
-    )
-
-
-V1, VALUE, FLIPPED = pl.col("code") == "v1", pl.col("value"), 1 - pl.col("label")
-BROKEN = {
-    "half the events": ({"events": lambda t: t.head(8000)}, "events.csv is cut short"),
-    "the last events": ({"events": lambda t: t.head(14000)}, "lost all their events"),
-    "half the cohort": ({"cohort": lambda t: t.head(300)}, "cohort.csv is cut short"),
-    "only a header": ({"events": pl.DataFrame.clear}, "cannot be read"),
-    "no new events": ({"events": lambda t: t.remove(NEW)}, "none of the newest 60"),
-    "a column gone": ({"cohort": lambda t: t.drop("age")}, "cannot be read"),
-    "a column blank": ({"cohort": lambda t: t.with_columns(age=None)}, '"age" is gone'),
-    "a code renamed": ({"events": where(V1, code=pl.lit("w"))}, '"v1" is gone'),
-    "a code gone from new rows": ({"events": lambda t: t.remove(V1 & NEW)}, '"v1" is gone'),
-    "blank in new rows": ({"events": where(V1 & NEW, value=None)}, '"v1" is gone, blank'),
-    "a category recoded": ({"cohort": where(pl.col("sex") == "F", sex=pl.lit("2"))}, '"sex" is gone'),
-    "other units": ({"events": where(V1, value=VALUE * 88.4)}, '"v1" is 88.'),
-    "other units in new rows": ({"events": where(V1 & NEW, value=VALUE / 18)}, "newest samples. Have its"),
-    "age in months": ({"cohort": lambda t: t.with_columns(pl.col("age") * 12)}, '"age" is 1'),
-    "values misjoined": ({"events": lambda t: t.with_columns(VALUE.shuffle(0))}, "have another value"),
-    "labels flipped": ({"cohort": lambda t: t.with_columns(label=FLIPPED)}, "600 of 600 labels"),
-    "new labels flipped": ({"cohort": where(NEW, label=FLIPPED)}, "new outcomes are far"),
-    "no new events of the outcome": ({"cohort": where(NEW, label=0)}, "new outcomes are far"),
-    "labels blank": ({"cohort": where(pl.col("age") > 60, label=None)}, "blank now"),
-}
-
-
-@pytest.mark.parametrize("fault", BROKEN)
+@pytest.mark.parametrize("fault", ["a column gone", "the last events", "new labels flipped"])
 def test_a_broken_extract_is_held_back_and_nothing_stored_changes(registry, fault):
+    """One for each stage that can stop a night. tests/checks has every sign."""
     change, reason = BROKEN[fault]
     registry.export(900 if fault == "new labels flipped" else 660, **change)
     before = stored(registry.folder)
@@ -112,18 +83,32 @@ def test_what_is_held_back_exits_3_and_can_be_accepted_for_approval(registry):
     assert registry.retrain().live == 3
 
 
-@pytest.mark.parametrize("fault", ["the last events", "values misjoined", "other units", "labels flipped"])
+@pytest.mark.parametrize("fault", ["values misjoined", "labels flipped"])
 def test_storing_a_broken_extract_neither_lets_it_in_nor_keeps_a_sound_one_out(registry, fault):
     change, reason = BROKEN[fault]
     registry.export(660, **change)
-    Study.open(registry.folder).validate(
-        backend="none", steps=0, folds=2
-    ) if fault == "values misjoined" else registry.retrain(accept=True)
+    if fault == "values misjoined":
+        Study.open(registry.folder).validate(backend="none", steps=0, folds=2)
+    else:
+        registry.retrain(accept=True)
     with pytest.raises(HeldBack, match=reason):
         registry.retrain()
     registry.export(660)
     assert registry.retrain().status == "live"
     assert sql(registry.folder, "SELECT count(*) FROM events") == [(660 * 24,)]
+
+
+def test_damage_that_creeps_in_is_held_back_until_a_person_approves_it(registry):
+    with pytest.raises(HeldBack, match=r"Since release 1, .*labels have changed"):
+        for night in range(1, 5):
+            lost = where(pl.col("label").cum_sum() <= 25 * night, label=0)
+            registry.export(FIRST + 5 * night, lost)
+            registry.retrain()
+    assert registry.live > 1
+    Study.open(registry.folder).use(registry.retrain(accept=True).staged)
+    for subjects in (630, 635):
+        registry.export(subjects, lost)
+        assert registry.retrain().status == "live"
 
 
 def test_a_broken_extract_cannot_come_in_through_optimize(registry):
@@ -256,13 +241,6 @@ def test_each_outcome_retrains(registry, tmp_path, task, cohort):
     Study.open(other.folder).optimize(backend="none", steps=0)
     other.export(800)
     assert other.retrain().new_outcomes.estimate.value is not None
-    other.export(800, lambda table: table.with_columns(pl.col("event", "amount", "grade").reverse()))
-    with pytest.raises(HeldBack, match="labels have changed"):
-        other.retrain()
-    if "survival" in task:
-        other.export(800, lambda table: table.with_columns(event=1))
-        with pytest.raises(HeldBack, match="labels have changed"):
-            other.retrain()
 
 
 def test_a_small_cohorts_estimate_stays_nested(tmp_path):

@@ -198,6 +198,27 @@ def test_a_pooled_curve_keeps_to_the_raw_one(size, level, slope):
     assert 0.7 < np.subtract(line.high, line.low).mean() / np.diff(raw[""][1:], axis=0).mean() < 1.2
 
 
+@pytest.mark.parametrize("levels_off", [False, True], ids=["logistic", "levelling off"])
+def test_a_pooled_calibration_curve_keeps_to_the_raw_one(levels_off):
+    """The pools follow the calibration slope, so a risk that is no logistic curve must still show."""
+    margin, y = simulated(2000, slope=0.7)
+    if levels_off:
+        y = np.random.default_rng(1).random(2000) < np.minimum(expit(margin), 0.25)
+    found = scored(margin, y)
+    [line] = accuracy(found).plots["calibration"]
+    raw = found.bands({"": lambda w: curves.smoothed(found.pairs[0], np.array(line.x), w)})[""]
+    assert np.abs(line.y - raw[0]).max() < 0.02 < np.abs(line.x - raw[0]).max() / 4
+    assert 0.7 < np.subtract(line.high, line.low).mean() / np.diff(raw[1:], axis=0).mean() < 1.2
+
+
+def test_with_few_cases_calibration_is_drawn_only_as_the_pools_own_points():
+    margin, y = simulated(150, -1)
+    found = scored(margin, y)
+    plots, groups = accuracy(found).plots, Pooled(found, found.pairs[0]).groups(10)
+    assert plots["calibration"] == [] and len(groups) > 1
+    assert plots["groups"][0].y == pytest.approx([y[rows].mean() for rows in groups], abs=1e-3)
+
+
 def test_nothing_is_drawn_from_a_few_subjects_however_many_samples_they_have():
     found = accuracy(scored(np.linspace(-3, 3, 300), np.arange(300) >= 250, each=5))
     assert (found.plots, found.prevalence) == ({}, None)

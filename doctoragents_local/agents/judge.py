@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple, get_args
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from doctoragents_local.agents.context import fitted, quoted, render, shortened
+from doctoragents_local.agents.context import fitted, quoted, render
+from doctoragents_local.llm.asking import ask
+from doctoragents_local.llm.fitting import shortened
 from doctoragents_local.llm.protocol import LLM, Request
 
 Grade = Literal[
@@ -34,19 +36,12 @@ def grade(
     It is told neither a feature's importance nor its author.
     """
     room = min(llm.preset.prompt_tokens, llm.room(llm.preset.reply_tokens))
-    system = render("judge_system", background=quoted(shortened(llm, background, room // 4)), unit=unit)
+    system = render("judge_system", background=quoted(shortened(background, llm.count, room // 4)), unit=unit)
     requests = []
     for feature in features:
         whole = {"label": quoted(feature.label[:300]), "words": quoted(feature.words[:600])}
         prompt = fitted(llm, room - llm.count(system), "judge", whole, {"code": feature.code.splitlines()})
         requests.append(Request(system, prompt, Verdict, llm.preset.reply_tokens, temperature=0, seed=0))
-    replies = llm.complete(requests)
-    verdicts = [_verdict(reply.text) if reply.finish == "stop" else None for reply in replies]
-    return verdicts, sum(reply.prompt_tokens + reply.reply_tokens for reply in replies)
-
-
-def _verdict(text: str) -> Verdict | None:
-    try:
-        return Verdict.model_validate_json(text)
-    except ValidationError:
-        return None
+    responses = ask(llm, requests)
+    tokens = sum(each.reply.prompt_tokens + each.reply.reply_tokens for each in responses)
+    return [each.value for each in responses], tokens

@@ -34,6 +34,7 @@ class Request:
     seed: int
     adapter: Adapter | None = None
     ends_in_digit: bool = False  # the output's last field is one digit, whose distribution is wanted
+    attempt: int = 0  # how many replies to it were unusable; after one, a model reasons less
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class LLM(Protocol):
         """The tokens that this text takes in a prompt."""
 
     def complete(self, requests: Sequence[Request]) -> list[Reply]:
-        """Answer the requests together. Replies come in the same order."""
+        """Give each request one reply, in order. Callers use `asking.ask`, which validates and retries."""
 
     def close(self) -> None: ...
 

@@ -10,10 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from doctoragents_local.errors import InputError
 from doctoragents_local.llm.address import Address
+from doctoragents_local.llm.asking import ask
 from doctoragents_local.llm.chat import Chat
 from doctoragents_local.llm.fingerprint import unmarked
 from doctoragents_local.llm.presets import Preset, preset_by_name
@@ -21,7 +22,6 @@ from doctoragents_local.llm.protocol import Adapter, Finish, LLMError, Reply, Re
 from doctoragents_local.llm.schema import reply_schema
 from doctoragents_local.llm.server import Anything, Server
 
-ATTEMPTS = 3
 # A CPU server is slow, not dead: it gets this long to queue and read a prompt, and to write each token.
 READING_SECONDS = 900.0
 TOKEN_SECONDS = 1.0
@@ -102,6 +102,7 @@ class VLLM:
             self.name = served.id
             self.preset = served.preset()
             self._context = served.max_model_len or self.preset.context
+            self._overhead = 0  # until the probe has measured it
             self._overhead = self._probe()
         except LLMError as error:
             raise InputError(str(error)) from None
@@ -159,17 +160,14 @@ class VLLM:
                 f"{self.name} is served with a context of {self._context} tokens, too few for a prompt "
                 "and its reply. Restart the server with a larger --max-model-len."
             )
-        body = self._body(request)
-        [reply] = self._server.run([partial(self._answer, body)])
-        try:
-            _Probe.model_validate_json(reply.text)
-        except ValidationError:
+        [response] = ask(self, [request])
+        if response.value is None:
             raise InputError(
                 f"The LLM server at {self._server.address.url} does not enforce JSON schemas. Use a current "
                 "vLLM, started with  dal serve"
-            ) from None
+            )
         # The server's own count, since it may add to the template (gpt-oss gets a preamble).
-        [first] = self._server.run([partial(self._send, body | {"max_tokens": 1})])
+        [first] = self._server.run([partial(self._send, self._body(request) | {"max_tokens": 1})])
         return self._chat.overhead(request.system, request.user, first.usage.prompt_tokens)
 
     def _count_tokens(self, text: str) -> int:
@@ -196,37 +194,20 @@ class VLLM:
         else:  # This counts the reply alone. It subtracts, where the preset's divides logits of about 10.
             body["presence_penalty"] = 10 * (self.preset.repetition_penalty - 1)
         if self.preset.reasoning_effort:
-            body["reasoning_effort"] = self.preset.reasoning_effort
+            body["reasoning_effort"] = "low" if request.attempt else self.preset.reasoning_effort
         return body
 
     async def _answer(self, body: dict[str, Any]) -> Reply:
         start = time.monotonic()
-        prompt_tokens = reply_tokens = 0
-        for _ in range(ATTEMPTS):
-            completion = await self._send(body)
-            prompt_tokens += completion.usage.prompt_tokens
-            reply_tokens += completion.usage.completion_tokens
-            text, finish = _outcome(completion.choices[0])
-            if finish == "stop":
-                break
-            body = self._another_try(body, completion)
-        digits = _digits(completion.choices[0])
-        return Reply(text, finish, prompt_tokens, reply_tokens, time.monotonic() - start, digits)
+        completion = await self._send(body)
+        choice, usage, seconds = completion.choices[0], completion.usage, time.monotonic() - start
+        return Reply(
+            *_outcome(choice), usage.prompt_tokens, usage.completion_tokens, seconds, _digits(choice)
+        )
 
     async def _send(self, body: dict[str, Any]) -> _Completion:
         seconds = READING_SECONDS + TOKEN_SECONDS * body["max_tokens"]
         return await self._server.ask("/v1/chat/completions", _Completion, body, seconds)
-
-    def _another_try(self, body: dict[str, Any], failed: _Completion) -> dict[str, Any]:
-        """The same request would fail the same way: sample afresh, reason less, and allow more."""
-        changes = {"seed": body["seed"] + 1_000_003, "temperature": max(body["temperature"], 0.5)}
-        if failed.choices[0].finish_reason == "length":
-            changes["max_tokens"] = min(
-                body["max_tokens"] * 3 // 2, self._context - failed.usage.prompt_tokens
-            )
-        if "reasoning_effort" in body:
-            changes["reasoning_effort"] = "low"
-        return body | changes
 
 
 def _digits(choice: _Choice) -> tuple[float, ...] | None:

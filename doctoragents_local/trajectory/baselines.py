@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
+from doctoragents_local.llm.fitting import fitting
 from doctoragents_local.llm.protocol import Embedder
 from doctoragents_local.trajectory.calls import Call, Steps
-from doctoragents_local.trajectory.chunks import as_xml, fitting, pieces
+from doctoragents_local.trajectory.chunks import as_xml, pieces
 from doctoragents_local.trajectory.reader import Reading, RecordReader
 from doctoragents_local.trajectory.record import Entry, Record
 

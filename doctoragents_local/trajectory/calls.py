@@ -6,19 +6,19 @@ A chain is a generator: it yields the calls that it is waiting for, and is sent 
 import hashlib
 import json
 from collections.abc import Callable, Collection, Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import islice
 from typing import Any, TypeVar
 
 import polars as pl
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from doctoragents_local.data.store import Store, query
-from doctoragents_local.llm.protocol import LLM, Adapter, Example, Request
+from doctoragents_local.llm.asking import ask
+from doctoragents_local.llm.protocol import LLM, Adapter, Example, Reply, Request
 
 T = TypeVar("T")
-ATTEMPTS = 3
 # Calls between two saves. A server takes them together; a model in this process takes a few at a time.
 AT_ONCE = {"vllm": 128, "transformers": 32}
 SPARE = 10  # the replies that a subject keeps beside each one that a job used
@@ -38,6 +38,8 @@ _ROW: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Call:
+    """A question about one subject, on which a chain waits."""
+
     role: str
     subject: str = field(repr=False)
     prompt: tuple[str, str] = field(repr=False)
@@ -47,7 +49,11 @@ class Call:
     replicate: int = 0
     adapter: Adapter | None = None
     quotes: tuple[str, ...] = field(default=(), repr=False)  # the other subjects of whom the prompt speaks
-    attempt: int = 0
+
+
+@dataclass(frozen=True)
+class _Request(Request):
+    call: Call = field(kw_only=True)  # the one that it answers
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,8 @@ class Usage(BaseModel):
 
 
 class Calls:
+    """Answers chains' calls from the study's cache of replies, or else from the LLM."""
+
     def __init__(self, llm: LLM, store: Store, seed: int, unsaved: Collection[str] = ()) -> None:
         """Nothing is stored of the `unsaved` subjects."""
         self.llm, self.store, self._seed, self.unsaved = llm, store, seed, unsaved
@@ -75,7 +83,7 @@ class Calls:
         self._used: list[pl.DataFrame] = []
 
     def run(self, chains: Iterable[Steps[T]], report: Callable[[int], None]) -> Iterator[tuple[int, T]]:
-        """Each chain's position and result, as it ends. A new chain starts whenever there is room."""
+        """Yield each chain's position and result as it ends. A new chain starts whenever there is room."""
         start: Any = None  # what a new chain is sent
         waiting, done = enumerate(chains), 0
         ready: list[tuple[int, Steps[T], Any]] = []
@@ -99,38 +107,33 @@ class Calls:
             ready = [(at, chain, list(islice(answers, len(calls)))) for at, chain, calls in active]
 
     def prune(self) -> None:
-        """After a whole job. Otherwise a patient who is read every day would fill the database."""
+        """Delete the job's subjects' oldest unused replies. Call it once the job is complete.
+
+        Otherwise a patient who is read every day would fill the database.
+        """
         if self._used:
             with self.store.connect() as db:
                 db.register("incoming", pl.concat(self._used))
                 db.execute(query("trajectory_calls_prune"), [SPARE])
 
     def _answers(self, calls: list[Call]) -> list[Answer | None]:
-        """None where no attempt gave a whole reply of the right form."""
-        answers: list[Answer | None] = [None] * len(calls)
-        for attempt in range(ATTEMPTS):
-            unanswered = {
-                at: replace(calls[at], attempt=attempt) for at, got in enumerate(answers) if not got
-            }
-            replies = self._replies(list(unanswered.values()))
-            for (at, call), (text, digits) in zip(unanswered.items(), replies, strict=True):
-                try:
-                    answers[at] = Answer(
-                        call.output.model_validate_json(text), digits, Example(*call.prompt, text)
-                    )
-                except ValidationError:
-                    continue
-        return answers
+        """Return each call's answer, or None where no attempt gave a usable reply."""
+        responses = ask(self.llm, [self._request(call) for call in calls], self._replies)
+        return [
+            None
+            if each.value is None
+            else Answer(each.value, each.reply.digits, Example(*call.prompt, each.reply.text))
+            for call, each in zip(calls, responses, strict=True)
+        ]
 
-    def _replies(self, calls: list[Call]) -> list[tuple[str, Sequence[float] | None]]:
-        if not calls:
-            return []
-        requests = [self._request(call) for call in calls]
-        keys = [self._key(call, request) for call, request in zip(calls, requests, strict=True)]
+    def _replies(self, requests: Sequence[_Request]) -> list[Reply]:
+        """Reply from the cache where it can, and save what the LLM replies to the rest."""
+        calls = [request.call for request in requests]
+        keys = [self._key(request.call, request.attempt) for request in requests]
         with self.store.connect() as db:
             db.register("incoming", pl.DataFrame({"key": keys}))
             known = {
-                key: (text, digits)
+                key: Reply(text, "stop", 0, 0, 0.0, digits and tuple(digits))
                 for key, text, digits in db.execute(query("trajectory_calls_find")).fetchall()
             }
         new = {key: at for at, key in enumerate(keys) if key not in known}
@@ -142,7 +145,7 @@ class Calls:
         rows = []
         replies = self.llm.complete([requests[at] for at in new.values()]) if new else []
         for (key, at), reply in zip(new.items(), replies, strict=True):
-            call, known[key] = calls[at], (reply.text, reply.digits)
+            call, known[key] = calls[at], reply
             self.usage.llm_tokens += reply.prompt_tokens + reply.reply_tokens
             if call.subject not in self.unsaved:
                 about = (key, call.subject, list(call.quotes), call.role, self.llm.name)
@@ -159,30 +162,35 @@ class Calls:
                 db.execute(query("trajectory_calls_add"))
         return [known[key] for key in keys]
 
-    def _request(self, call: Call) -> Request:
-        """The seed follows from the prompt, so a reply depends neither on the subject's ID nor on others."""
-        seed = int(digest(self._seed, call.prompt, call.replicate, call.attempt)[:12], 16)
-        return Request(
+    def _request(self, call: Call) -> _Request:
+        return _Request(
             *call.prompt,
             call.output,
-            call.max_tokens * (1 + call.attempt),
-            0.7 if call.attempt else call.temperature,  # neither the same reply again, nor a wild one
-            seed,
+            call.max_tokens,
+            call.temperature,
+            self._seed_of(call, attempt=0),
             call.adapter,
             ends_in_digit="score" in call.output.model_fields,
+            call=call,
         )
 
-    def _key(self, call: Call, request: Request) -> str:
+    def _seed_of(self, call: Call, attempt: int) -> int:
+        """Derive a seed from the prompt, so a reply depends neither on the subject's ID nor on others."""
+        return int(digest(self._seed, call.prompt, call.replicate, attempt)[:12], 16)
+
+    def _key(self, call: Call, attempt: int) -> str:
+        """Return the key of an attempt's reply. Any change here loses every study's cache."""
         preset = self.llm.preset
         return digest(
             (call.subject, call.quotes, call.prompt, _schema(call.output), call.replicate),
-            (request.seed, call.temperature, request.max_tokens),
+            (self._seed_of(call, attempt), call.temperature, call.max_tokens * (1 + attempt)),
             (preset.repetition_penalty, preset.reasoning_effort, preset.reasoning_tokens),
             (self.llm.backend, self.llm.name, preset.repo, call.adapter and call.adapter.digest),
         )
 
 
 def digest(*parts: Any) -> str:
+    """Return the SHA-256 of the parts as JSON."""
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 
 

@@ -1,15 +1,13 @@
 """Pack a record into chunks of a number of tokens, which break between timestamps where they can."""
 
 import re
-from bisect import bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, groupby, takewhile
+from itertools import groupby
 
+from doctoragents_local.llm.fitting import Count, fitting
 from doctoragents_local.trajectory.record import Entry, Record
 
-Count = Callable[[str], int]
-FULL = 0.9  # the share of a budget at which no more is tried, since a count may be a call to a server
 # What a split must not cut through: a reference, an escaped character, a word of ordinary length.
 _ATOM = re.compile(r"<same [^>]*/>|&\w+;|[^\s<&]{1,16}\s?|\s{1,16}")
 
@@ -26,28 +24,16 @@ class Chunk:
 
 
 def as_xml(entries: Sequence[Entry], patient: str = "") -> str:
+    """Return the demographics and the entries as XML, as a prompt shows them."""
     lines = (entry.xml(previous) for previous, entry in zip((None, *entries), entries, strict=False))
     return "\n".join(filter(None, (patient, *lines)))
 
 
-def fitting(sizes: Sequence[int], render: Callable[[int], str], count: Count, budget: int) -> tuple[int, int]:
-    """How many leading items, of these sizes in characters, fit the budget; and their tokens."""
-    ends = list(takewhile(lambda end: end <= 16 * budget, accumulate(sizes))) or list(sizes[:1])
-    fits, tokens, fails, rate = 0, 0, len(ends) + 1, 3.0
-    while fails - fits > 1 and tokens < FULL * budget:
-        size = min(max(bisect_right(ends, 0.97 * budget * rate), fits + 1), fails - 1)
-        used = count(render(size))
-        rate = ends[size - 1] / max(used, 1)
-        if used <= budget:
-            fits, tokens = size, used
-        else:
-            fails = size
-    return fits, tokens
-
-
 def chunks(record: Record, count: Count, budget: int) -> Iterator[Chunk]:
-    """Demographics first. A chunk depends only on the record up to about its end, so a longer record
-    starts with the same chunks."""
+    """Yield the record's chunks, demographics first, each of at most `budget` tokens.
+
+    A chunk depends only on the record up to about its end, so a longer record starts with the same chunks.
+    """
     blocks = [list(block) for _, block in groupby(record.entries, lambda entry: entry.ago)]
     sizes = [_size(block) for block in blocks]
     patient = record.patient
@@ -72,7 +58,7 @@ def _size(block: Sequence[Entry]) -> int:
 
 
 def _split(block: list[Entry], count: Count, budget: int) -> list[list[Entry]]:
-    """A timestamp into its entries, or an entry into the part that fits and the rest."""
+    """Split a timestamp into its entries, or an entry into the part that fits and the rest."""
     if len(block) > 1:
         return [[entry] for entry in block]
     [entry] = block
@@ -91,7 +77,7 @@ def _split(block: list[Entry], count: Count, budget: int) -> list[list[Entry]]:
 
 
 def pieces(record: Record, count: Count, budget: int) -> list[Entry]:
-    """The entries, with each long one in parts of about this many tokens."""
+    """Return the entries, with each long one in parts of about this many tokens."""
     found = []
     for entry in record.entries:
         while len(entry.body) > 3 * budget and (parts := _split([entry], count, budget)):

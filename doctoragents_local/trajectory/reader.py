@@ -1,15 +1,15 @@
 """The chain of agents: a worker for each chunk, a memory between them, and a manager who decides."""
 
 import random
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from markupsafe import Markup
 
 from doctoragents_local.errors import InputError
+from doctoragents_local.llm.fitting import lines_that_fit
 from doctoragents_local.llm.protocol import LLM, Adapter, Embedder, Example
 from doctoragents_local.trajectory.calls import Answer, Call, Steps
-from doctoragents_local.trajectory.chunks import Chunk, NoRoom, chunks, fitting
+from doctoragents_local.trajectory.chunks import Chunk, NoRoom, chunks
 from doctoragents_local.trajectory.memory import Memory
 from doctoragents_local.trajectory.method import RECALLED, Method, Notes
 from doctoragents_local.trajectory.pool import Neighbour, Pool, Vector
@@ -52,6 +52,7 @@ class Reading:
     manager: Example | None = None
 
     def decide(self, answer: Answer | None) -> None:
+        """Take the score and the rationale from the answer, or record that there was none."""
         if answer is None:
             self.failure = "no usable reply gave the score"
             return
@@ -61,6 +62,8 @@ class Reading:
 
 
 class RecordReader:
+    """Reads a record chunk by chunk, and scores it. Each method is a chain for `Calls.run`."""
+
     def __init__(self, llm: LLM, method: Method) -> None:
         self.llm, self.method = llm, method
         empty = method.prompt("worker", chunk="", previous=None, memory="")
@@ -72,6 +75,7 @@ class RecordReader:
             )
 
     def run(self, record: Record, arm: Arm) -> Steps[list[Reading]]:
+        """Read the record `arm.runs` times, and have the manager score each reading."""
         runs = yield from self.read(record, arm)
         calls = [(run, self._manager(record, run, arm)) for run in runs if not run.failure]
         for (run, _), answer in zip(calls, (yield [call for _, call in calls]), strict=True):
@@ -80,7 +84,7 @@ class RecordReader:
         return runs
 
     def read(self, record: Record, arm: Arm) -> Steps[list[Reading]]:
-        """The workers' part. A record's runs share each chunk, which a back end then reads once."""
+        """Have the workers read the record. Its runs share each chunk, which a back end then reads once."""
         runs = [Reading(replicate) for replicate in range(arm.runs)]
         lots = random.Random(self.method.seed)
         try:
@@ -111,7 +115,7 @@ class RecordReader:
             return method.prompt("worker", chunk=Markup(xml), previous=run.last, memory=recalled)
 
         room = self.llm.room(method.notes_tokens) - chunk.tokens
-        size = self._most(lines[::-1], lambda size: "".join(prompt("", size)), room)
+        size = lines_that_fit(lines[::-1], lambda size: "".join(prompt("", size)), self.llm.count, room)
         numbers = [entry.number for entry in chunk.entries] or [0]
         output = method.notes(numbers[0], numbers[-1])
         sampling = (arm.temperature, run.replicate, arm.worker)
@@ -124,7 +128,8 @@ class RecordReader:
             run.vector = arm.embedder.embed(run.last.summary, query=True)
             near = arm.pool.nearest(run.vector, arm.k, record.subject)
         room, others = self.llm.room(method.decision_tokens), [each.line for each in near]
-        run.neighbours = near[: self._most(others, lambda size: "\n".join(others[:size]), room // 2)]
+        shown = lines_that_fit(others, lambda size: "\n".join(others[:size]), self.llm.count, room // 2)
+        run.neighbours = near[:shown]
         findings = run.memory.by_importance()
 
         def prompt(size: int) -> tuple[str, str]:
@@ -139,7 +144,9 @@ class RecordReader:
                 similar=Markup("\n".join(others[: len(run.neighbours)])),
             )
 
-        size = self._most([each.line for each in findings], lambda size: "".join(prompt(size)), room)
+        size = lines_that_fit(
+            [each.line for each in findings], lambda size: "".join(prompt(size)), self.llm.count, room
+        )
         run.unseen = len(findings) - size + len(near) - len(run.neighbours)
         sampling = (arm.temperature, run.replicate, arm.manager)
         quotes = tuple(each.subject for each in run.neighbours)
@@ -153,16 +160,9 @@ class RecordReader:
             quotes,
         )
 
-    def _most(self, lines: Sequence[str], render: Callable[[int], str], room: int) -> int:
-        """How many of the lines there is room for. A token is at least a byte, so most need no count."""
-        whole = render(len(lines))
-        if len(whole.encode()) <= room or self.llm.count(whole) <= room:
-            return len(lines)
-        return fitting([len(line) + 1 for line in lines], render, self.llm.count, room)[0]
-
 
 def _keep(kept: list[Example], example: Example, seen: int, lots: random.Random) -> None:
-    """The first, the latest, and a fair sample of those between, without holding the rest."""
+    """Keep the first example, the latest, and a reservoir sample of those between."""
     if len(kept) == MIDDLE + 2:
         previous = kept.pop()
         if (place := lots.randrange(seen - 2)) < MIDDLE:

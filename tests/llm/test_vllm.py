@@ -9,10 +9,11 @@ import pytest
 
 from doctoragents_local.data.config import Llm
 from doctoragents_local.errors import InputError
+from doctoragents_local.llm import asking, vllm
 from doctoragents_local.llm import server as server_module
-from doctoragents_local.llm import vllm
 from doctoragents_local.llm.connect import connect, open_llm
 from doctoragents_local.llm.protocol import LLMError
+from tests.llm.digits import Score
 
 SECRET = "Jane Doe has lupus"
 GPT_OSS = {"id": "main", "root": "openai/gpt-oss-20b", "max_model_len": 32000}
@@ -150,8 +151,8 @@ def test_ctrl_c_does_not_wait_for_the_server(server, ask):
 @pytest.mark.parametrize("reason", ["length", "repetition"])
 def test_a_cut_off_reply_is_retried_then_reported(server, ask, reason):
     server.answer = lambda body: {"content": '{"why": "', "finish": reason}
-    [reply] = client(server).complete([ask(temperature=0)])
-    assert (reply.finish, reply.reply_tokens) == ("length", 21)
+    [response] = asking.ask(client(server), [ask(temperature=0)])
+    assert (response.finish, response.reply.reply_tokens) == ("length", 21)
     assert len({chat["seed"] for chat in server.chats}) == 3
     assert server.chats[1]["temperature"] > 0
 
@@ -159,11 +160,11 @@ def test_a_cut_off_reply_is_retried_then_reported(server, ask, reason):
 def test_reasoning_that_spends_the_budget_is_retried_with_less(server, ask):
     server.models = [GPT_OSS]
     spent = {"content": None, "reasoning": "Hmm", "finish": "length"}
-    server.answer = in_turn(spent, {"content": "{}", "reasoning": "Hmm"}, spent, spent, spent)
+    server.answer = in_turn(spent, {"content": '{"score":1}', "reasoning": "Hmm"}, spent, spent, spent)
     llm = client(server)
-    [recovered], [lost] = llm.complete([ask()]), llm.complete([ask()])
-    assert (recovered.text, recovered.finish, recovered.reply_tokens) == ("{}", "stop", 14)
-    assert (lost.text, lost.finish) == ("", "empty")
+    [recovered], [lost] = (asking.ask(llm, [ask(output=Score)]) for _ in range(2))
+    assert (recovered.value.score, recovered.finish, recovered.reply.reply_tokens) == (1, "stop", 14)
+    assert (lost.value, lost.finish) == (None, "empty")
     first, second = server.chats[:2]
     assert (first["reasoning_effort"], second["reasoning_effort"]) == ("medium", "low")
     assert second["max_tokens"] > first["max_tokens"] == 200 + llm.preset.reasoning_tokens

@@ -246,7 +246,7 @@ def test_the_judges_grades_are_marked_as_a_models_and_stay_out_of_the_search(sea
     other = Scripted()
     other.name = "another"
     study.report(refits=0, judge=True, llm=other)
-    other.scripts["Verdict"] = [Reply("", "length", 1, 1, 0)] * 50
+    other.scripts["Verdict"] = [Reply("", "length", 1, 1, 0)] * 500
     with pytest.raises(DalError, match="nothing was graded"):
         study.report(refits=0, judge=True, llm=other)
     assert "Model-labelled by another" in text(searched)

@@ -21,7 +21,6 @@ dry_run_option = click.option("--dry-run", is_flag=True, help="Print the command
 @click.option("--model", "models", multiple=True, metavar="PRESET", help="Weights to pack. Repeatable.")
 @click.option("--extra", "extras", multiple=True, help="transformers, tune, ray or vllm. Repeatable.")
 @click.option("--glibc", help="The target's glibc; RHEL 8 has 2.28.  [default: this machine's]")
-@click.option("--tiktoken", type=Path, metavar="FILE", help="o200k_base.tiktoken, for gpt-oss on older vLLM.")
 @json_option
 def bundle(folder: Path, **options: Any) -> None:
     """Pack dal for a machine without a network.

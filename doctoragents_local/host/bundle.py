@@ -36,7 +36,6 @@ def bundle(
     models: Sequence[str] = (),
     extras: Sequence[str] = (),
     glibc: str | None = None,
-    tiktoken: str | Path | None = None,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Bundle:
     """Pack this dal, its libraries at the versions installed here, and the presets' weights. It downloads."""
@@ -47,8 +46,6 @@ def bundle(
     glibc = glibc or platform.libc_ver()[1]
     if not re.fullmatch(r"2\.(1[7-9]|[2-9][0-9])", glibc):
         raise InputError("--glibc is a version such as 2.28, as  ldd --version  shows it on the target.")
-    if tiktoken and not Path(tiktoken).is_file():
-        raise InputError(f"{tiktoken} is not a file. Name a copy of o200k_base.tiktoken.")
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} is not empty, and a bundle overwrites nothing. Name a new folder.")
     folder.parent.mkdir(parents=True, exist_ok=True)
@@ -60,9 +57,6 @@ def bundle(
             snapshots[repo] = _copy_weights(name, draft / "hub")
         progress("Downloading wheels from pip's index.")
         packed = _download(extras, int(glibc[2:]), draft / "wheels", Path(scratch))
-        if tiktoken:
-            (draft / "hub/tiktoken").mkdir(parents=True)
-            shutil.copyfile(tiktoken, draft / "hub/tiktoken/o200k_base.tiktoken")
         progress("Writing checksums.")
         python, glibc = "{}.{}".format(*sys.version_info), f"2.{max(wheel.glibc for wheel in packed)}"
         target = {"python": python, "machine": platform.machine(), "glibc": glibc}

@@ -24,7 +24,7 @@ from doctoragents_local.llm.choice import Backend, LlmChoice, LlmFlags, choose_l
 from doctoragents_local.llm.connect import EMBEDDED_DEFAULT, start_llm
 from doctoragents_local.llm.server import Server
 from doctoragents_local.pipeline.runner import open_sandbox
-from doctoragents_local.sandbox.diagnosis import why_unconfined
+from doctoragents_local.sandbox.launch import why_unconfined
 
 Status = Literal["ok", "warning", "failed", "skipped"]
 Verdict = tuple[Status, str]  # A message's later lines are its remedy.

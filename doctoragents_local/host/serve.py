@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import httpx
-from huggingface_hub.constants import HF_HUB_CACHE
 
 from doctoragents_local.data.config import Llm, load_config
 from doctoragents_local.errors import InputError
@@ -80,8 +79,6 @@ def serve(
     config, served = _config(path), preset.name + mark_of(name)
     context = context or default_context(preset, config)
     environment = SETTINGS | {"VLLM_ALLOW_RUNTIME_LORA_UPDATING": str(int(adapters))}
-    if (vocabulary := Path(HF_HUB_CACHE, "tiktoken")).is_dir():
-        environment["TIKTOKEN_ENCODINGS_BASE"] = str(vocabulary)
     command = [_program(), "serve", str(path), "--served-model-name", served, *_listen(url)]
     command += ["--max-model-len", str(context)]
     if config.get("model_type") != "gpt_oss":  # Its schemas need xgrammar, the default.

@@ -1,9 +1,7 @@
 """Choose a back end and a model. Nothing here downloads."""
 
 import json
-import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +9,7 @@ from doctoragents_local.data.config import Llm
 from doctoragents_local.errors import InputError
 from doctoragents_local.llm.address import DEFAULT_URL, checked_address
 from doctoragents_local.llm.choice import DEFAULT_BACKEND, LlmChoice
+from doctoragents_local.llm.extras import extra
 from doctoragents_local.llm.fingerprint import fingerprint, unmarked
 from doctoragents_local.llm.presets import EmbedderPreset, Preset, embedder_presets, preset_by_shape, presets
 from doctoragents_local.llm.protocol import LLM, Embedder
@@ -81,19 +80,6 @@ def open_embedder(model: str) -> Embedder:
     with extra("transformers", "The embedder"):
         from doctoragents_local.llm.embedder import Encoder
     return Encoder(folder, preset)
-
-
-@contextmanager
-def extra(name: str, user: str) -> Iterator[None]:
-    """Around the import of what needs torch."""
-    # Read as torch loads. Its threads otherwise wait by spinning, several times slower on busy cores.
-    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise InputError(
-            f"{user} needs {error.name}. Install the extra: pip install 'doctoragents-local[{name}]'"
-        ) from None
 
 
 def _pulled(name: str) -> Path:

@@ -12,8 +12,8 @@ from llguidance import LLMatcher
 from outlines.backends.llguidance import LLGuidanceBackend
 
 from doctoragents_local.llm.chat import Chat
-from doctoragents_local.llm.connect import extra
 from doctoragents_local.llm.decoding import Decoder, Draft, shared_start
+from doctoragents_local.llm.extras import extra
 from doctoragents_local.llm.loading import load_model, loading
 from doctoragents_local.llm.presets import Preset
 from doctoragents_local.llm.protocol import Adapter, Finish, LLMError, Reply, Request

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import pkgutil
 import platform
 import shutil
 import sys
@@ -10,7 +11,6 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 from doctoragents_local.errors import DalError
 from doctoragents_local.sandbox.cluster import SPILLING
@@ -67,19 +67,25 @@ def start(own: str, arguments: list[str]) -> None:
     """`ray start`, in the foreground, less the two habits that no setting turns off."""
     from ray.scripts.scripts import start as ray_start
 
+    _replace("ray._private.ray_constants", "ENABLE_RAY_CLUSTER", True)  # See cluster.SETTINGS.
+    _replace("ray._private.services", "node_ip_address_from_perspective", lambda *_: own)
+    # Even with no dashboard and no usage statistics, this one calls clouds' metadata services.
+    _replace("ray._private.node:Node", "start_api_server", lambda *_, **__: None)
     # Owner-only, and on no disk. Ray opens its own folder to everyone, so that goes inside.
     folder = tempfile.mkdtemp(prefix="dal-", dir="/dev/shm")
     os.umask(0o077)
     try:
-        with (
-            patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", True),  # See cluster.SETTINGS.
-            patch("ray._private.services.node_ip_address_from_perspective", lambda *_: own),
-            # Even with no dashboard and no usage statistics, this one calls clouds' metadata services.
-            patch("ray._private.node.Node.start_api_server", lambda *_, **__: None),
-        ):
-            ray_start([*arguments, "--block", f"--node-ip-address={own}", f"--temp-dir={folder}/ray"])
+        ray_start([*arguments, "--block", f"--node-ip-address={own}", f"--temp-dir={folder}/ray"])
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _replace(owner: str, name: str, value: object) -> None:
+    """Replace a part of Ray for the life of this process. A Ray that has renamed it must not start."""
+    found = pkgutil.resolve_name(owner)
+    if not hasattr(found, name):
+        sys.exit(f"Error: Ray {version('ray')} has no {name}, so dal cannot keep it off the internet.")
+    setattr(found, name, value)
 
 
 if __name__ == "__main__":

@@ -45,12 +45,11 @@ def made(tmp_path_factory):
     if not (pips := list(Path(ensurepip.__file__).parent.glob("_bundled/pip-*.whl"))):
         pytest.skip("this Python carries no wheel of pip")
     shutil.copy(pips[0], index)
-    (index / "vocabulary").write_text("synthetic")
     with pytest.MonkeyPatch.context() as patch:
         for name, value in {"NO_INDEX": "1", "FIND_LINKS": index, "CONFIG_FILE": os.devnull}.items():
             patch.setenv(f"PIP_{name}", str(value))
         folder = tmp_path_factory.mktemp("bundles") / "a bundle"
-        yield bundle(folder, extras=["vllm"], glibc="2.30", tiktoken=index / "vocabulary")
+        yield bundle(folder, extras=["vllm"], glibc="2.30")
 
 
 @pytest.fixture
@@ -73,6 +72,7 @@ def resign(folder):
 
 def test_the_bill_lists_every_wheel_at_the_installed_version(made):
     subprocess.run(["sha256sum", "--quiet", "-c", "SHA256SUMS"], cwd=made.path, check=True)
+    assert made.sha256 == install.sha256(made.path / "SHA256SUMS")
     bill = json.loads((made.path / "sbom.cdx.json").read_text())
     parts = {part["name"]: part for part in [bill["metadata"]["component"], *bill["components"]]}
     assert {part["hashes"][0]["content"] for part in parts.values()} == set(
@@ -83,11 +83,14 @@ def test_the_bill_lists_every_wheel_at_the_installed_version(made):
     assert parts["doctoragents-local"]["licenses"] == [{"expression": "Apache-2.0"}]
 
 
-def test_it_installs_for_every_user(made, tmp_path):
+def test_it_installs_for_every_user(copy, tmp_path):
+    (copy / "hub").mkdir()
+    (copy / "hub/weights").write_text("synthetic")
+    resign(copy)
     prefix = tmp_path / "opt/dal"
     before = os.umask(0o077)
     try:
-        installer(made.path, prefix, "--sha256", made.sha256)
+        installer(copy, prefix, "--sha256", install.sha256(copy / "SHA256SUMS"))
     finally:
         os.umask(before)
     assert all(path.stat().st_mode & 0o004 for path in prefix.rglob("*"))
@@ -95,9 +98,9 @@ def test_it_installs_for_every_user(made, tmp_path):
     source += "print(os.environ['HF_HUB_CACHE'], *f.shipped('sql').iterdir())"
     said = subprocess.check_output([prefix / "bin/python", "-c", source], cwd="/", env={}, text=True)
     assert said.startswith(f"{prefix}/hub {prefix}/lib")
-    assert (prefix / "hub/tiktoken/o200k_base.tiktoken").read_text() == "synthetic"
+    assert (prefix / "hub/weights").read_text() == "synthetic"
     assert f"{prefix}/vllm/lib" in subprocess.check_output([prefix / "bin/vllm"], cwd="/", text=True)
-    assert "overwrites nothing" in installer(made.path, prefix, code=1)
+    assert "overwrites nothing" in installer(copy, prefix, code=1)
     assert (prefix / "bin/dal").exists()
 
 
@@ -132,7 +135,7 @@ def test_a_failed_install_leaves_nothing(copy, tmp_path):
 
 
 def test_bad_requests_leave_nothing(made, tmp_path):
-    for options in ({"models": ["gpt"]}, {"extras": ["dev"]}, {"glibc": "8"}, {"tiktoken": tmp_path}):
+    for options in ({"models": ["gpt"]}, {"extras": ["dev"]}, {"glibc": "8"}):
         with pytest.raises(InputError):
             bundle(tmp_path / "new", **options)
     with pytest.raises(InputError, match="overwrites nothing"):

@@ -13,7 +13,8 @@ from doctoragents_local.errors import HeldBack, InputError
 from doctoragents_local.evaluation.estimate import resamples
 from doctoragents_local.evaluation.outcomes.base import LOSSES
 from doctoragents_local.jobs.trajectory.learn import sampling
-from doctoragents_local.llm.connect import extra, find_weights
+from doctoragents_local.llm.connect import find_weights
+from doctoragents_local.llm.extras import extra
 from doctoragents_local.llm.fingerprint import fingerprint, mark_of
 from doctoragents_local.llm.presets import presets
 from doctoragents_local.trajectory.calls import digest

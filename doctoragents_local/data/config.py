@@ -19,6 +19,8 @@ from doctoragents_local.errors import InputError
 
 
 class Task(Section):
+    """The [task] table: the outcome, and how times are read."""
+
     background: str = ""
     outcome: Literal["binary", "multiclass", "regression", "survival"] = "binary"
     metric: str | None = None
@@ -35,10 +37,11 @@ class Task(Section):
 
     @property
     def unit(self) -> str:
+        """The unit of the study's times."""
         return self.time_unit or "days"
 
     def span(self, text: str) -> float:
-        """A duration such as "48h", in the study's unit."""
+        """Convert a duration such as "48h" to the study's unit."""
         try:
             return seconds(text) / SECONDS[self.unit]
         except ValueError as error:
@@ -50,11 +53,12 @@ class Task(Section):
         return 1.0 if self.time_unit else DAY
 
     def steps(self, text: str | None) -> float:
-        """A duration in a table's stored time steps."""
+        """Convert a duration to a table's stored time steps. None gives 0."""
         return seconds(text) / SECONDS[self.time_unit or "seconds"] if text else 0.0
 
     @property
     def horizon_span(self) -> float | None:
+        """The horizon in the study's unit, if there is one."""
         return self.span(self.horizon) if self.horizon else None
 
     @model_validator(mode="after")
@@ -83,6 +87,8 @@ def within(study: Path, model: str) -> str:
 
 
 class Llm(Section):
+    """The [llm] table. `llm.choice.choose_llm` weighs it against a command's flags."""
+
     backend: Literal["vllm", "transformers", "none"] | None = None
     model: str | None = None
     url: str | None = None
@@ -102,6 +108,8 @@ class Llm(Section):
 
 
 class Variables(Section):
+    """The [variables] table: those that a pipeline must, must not or may use."""
+
     require: Names = ()
     exclude: Names = ()
     allow: Names = ()
@@ -137,7 +145,7 @@ class Cluster(Section):
 
 
 class TrajectoryKeys(Section):
-    """None leaves a value to the model's preset."""
+    """The [trajectory] table. None leaves a value to the model's preset."""
 
     chunk_tokens: int | None = Field(default=None, ge=100)
     summary_characters: int | None = Field(default=None, ge=60)
@@ -155,6 +163,8 @@ class TrajectoryKeys(Section):
 
 
 class Config(Section):
+    """The whole of dal.toml, with the checks that span its tables."""
+
     data: str = "."
     task: Task = Task()
     cohort: Cohort
@@ -170,7 +180,7 @@ class Config(Section):
 
     @property
     def sources(self) -> list[Source]:
-        """Everything that the study reads."""
+        """Every file or query that the study reads."""
         return [source for table in (self.cohort, *self.events) for source in table.sources]
 
     @model_validator(mode="after")
@@ -223,18 +233,22 @@ class Config(Section):
 
     @property
     def hides_same_day_notes(self) -> bool:
+        """Whether notes from the day of the prediction are hidden, as by default in a matched cohort."""
         return self.task.same_day_notes == "hidden" or bool(
             self.cohort.match and not self.task.same_day_notes
         )
 
     def for_notes(self) -> "Config":
-        """As a reader of notes sees the study: the report of the index exam would give the answer away."""
+        """Return the config for a reader of notes, which hides the day's own notes by default.
+
+        The report of the index exam would give the answer away.
+        """
         task = self.task.model_copy(update={"same_day_notes": self.task.same_day_notes or "hidden"})
         plain = self.trajectory.model_copy(update={"extracted": None})  # it must not read its own findings
         return self.model_copy(update={"task": task, "trajectory": plain})
 
     def spelled_like(self, current: "Config") -> "Config":
-        """This config's meaning, with the files found and spelled as `current` says."""
+        """Return this config's meaning, with the files found and spelled as `current` says."""
         events = tuple(_respelled(table, _counterpart(table, self, current)) for table in self.events)
         task = self.task.model_copy(update={"as_of": current.task.as_of})
         if not task.time_unit:
@@ -285,6 +299,7 @@ def _counterpart(table: Events, frozen: Config, current: Config) -> Events:
 
 
 def load_config(folder: Path) -> Config:
+    """Read and validate the folder's dal.toml. An error names the first bad key."""
     path = folder / "dal.toml"
     try:
         return Config.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))

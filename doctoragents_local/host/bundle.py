@@ -88,7 +88,7 @@ def _download(extras: Sequence[str], glibc: int, folder: Path, scratch: Path) ->
 
 
 def _copy_weights(name: str, hub: Path) -> Path:
-    """As a Hugging Face cache without links, which removable media may not keep."""
+    """Copy the weights as a Hugging Face cache without links, which removable media may not keep."""
     snapshot = (not weights.verify(name) and weights.locate(name)) or weights.pull(name)
     repo = snapshot.parents[1]
     for part in (snapshot, repo / "refs", repo / "trees"):

@@ -15,7 +15,7 @@ LISTENING = "0A"
 
 
 def open_files(folder: Path, config: Config) -> tuple[list[Path], list[Path]]:
-    """The files that others can read or change: of those that dal stores, and of the study's tables."""
+    """Return the files that others can read or change: those that dal stores, and the study's tables."""
     stored = [path for pattern in STORED for path in folder.glob(pattern) if path.is_file()]
     tables: list[Path] = []
     for source in config.sources:
@@ -41,5 +41,5 @@ def _open(paths: list[Path]) -> list[Path]:
 
 
 def _granted(path: Path, bits: int) -> bool:
-    """A folder that only its owner can enter shields all that is in it."""
+    """Whether others have these rights. A folder that only its owner can enter shields all that is in it."""
     return bool(path.stat().st_mode & bits) and all(folder.stat().st_mode & 0o011 for folder in path.parents)

@@ -21,7 +21,7 @@ class Gpu:
 
 
 def gpus() -> list[Gpu]:
-    """Those in CUDA_VISIBLE_DEVICES, if it is set, numbered as nvidia-smi does."""
+    """Return the GPUs that CUDA_VISIBLE_DEVICES allows, numbered as nvidia-smi does."""
     if not shutil.which("nvidia-smi"):
         return []
     query = ["nvidia-smi", "--query-gpu=index,uuid,memory.total,name", "--format=csv,noheader,nounits"]
@@ -52,7 +52,7 @@ def gpus() -> list[Gpu]:
 
 
 def gpus_a_copy(found: list[Gpu], weights: int, context: int, heads: int) -> int | None:
-    """The fewest GPUs that hold one copy of a model. They must share its attention heads equally."""
+    """Return the fewest GPUs that hold one copy of a model and share its attention heads equally."""
     room = USABLE * min(gpu.memory for gpu in found) - SPARE
     need = weights + context * CONTEXT_BYTES
     return next((n for n in range(1, len(found) + 1) if heads % n == 0 and n * room >= need), None)

@@ -27,11 +27,13 @@ class Refusal(Exception):
 
 
 def sha256(path: Path) -> str:
+    """Return the file's SHA-256 in hex."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def verify(bundle: Path, expected: str | None) -> None:
+    """Refuse a bundle whose files differ from its checksums, or whose own checksum is not `expected`."""
     again = "Copy the bundle in again."
     if not (bundle / SUMS).is_file():
         raise Refusal(f"{SUMS} is missing.\n{again}")
@@ -50,6 +52,7 @@ def verify(bundle: Path, expected: str | None) -> None:
 
 
 def check_host(bundle: Path) -> None:
+    """Refuse a host whose Python, processor or glibc the bundle was not made for."""
     wanted = json.loads((bundle / "bundle.json").read_text())
     python, glibc = "{}.{}".format(*sys.version_info), platform.libc_ver()[1]
     if python != wanted["python"]:
@@ -67,7 +70,7 @@ def check_host(bundle: Path) -> None:
 
 
 def install(bundle: Path, prefix: Path) -> None:
-    """Whole or not at all. An environment cannot be moved, so it is built in place."""
+    """Install the bundle in `prefix`, whole or not at all. It is built in place, since it cannot be moved."""
     if prefix.exists() and (prefix.is_file() or any(prefix.iterdir())):
         raise Refusal(f"{prefix} is not empty, and the installer overwrites nothing.\nName a new folder.")
     os.umask(0o022)  # Nothing here is patient data, and the service's user must be able to read it.
@@ -108,6 +111,7 @@ def _environment(wheels: Path, prefix: Path, pip: Path) -> None:
 
 
 def main() -> None:
+    """Verify the bundle, and install it if the command line names a folder."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("prefix", nargs="?", type=Path, help="a new folder; without it, only verify")
     parser.add_argument("--sha256", help="the checksum that `dal bundle` printed")

@@ -12,6 +12,8 @@ from doctoragents_local.errors import InputError
 
 @dataclass(frozen=True)
 class Launch:
+    """A server's address, and the command and variables that start it."""
+
     address: str
     command: list[str]
     environment: dict[str, str]  # on top of this process's; it holds no secret
@@ -21,17 +23,17 @@ class Launch:
         return " ".join([*settings, shlex.join(self.command)])
 
     def start(self, **options: Any) -> "subprocess.Popen[bytes]":
-        """`options` are those of `subprocess.Popen`. End the server with `terminate()`."""
+        """Start the server as a child, with `subprocess.Popen`'s options. End it with `terminate()`."""
         return subprocess.Popen(self.command, env=os.environ | self.environment, umask=0o077, **options)
 
     def become(self) -> NoReturn:
-        """So that a supervisor's signals reach the server itself."""
+        """Run the server in place of this process, so that a supervisor's signals reach it."""
         os.umask(0o077)
         os.execve(self.command[0], self.command, os.environ | self.environment)
 
 
 def check_free(host: str, port: int) -> None:
-    """A server can take minutes to find this out, or share the port with the one that has it."""
+    """Refuse a port that is in use. A server can take minutes to find that out, or share the port."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         socket.create_server((host, port), family=family).close()

@@ -17,7 +17,7 @@ SETTINGS = {
 
 
 def node(address: str, *, head: bool = False, cores: int | None = None) -> Launch:
-    """The command that makes this machine the head at `address`, or a node of that head's cluster."""
+    """Return the command that makes this machine the head at `address`, or a node of that head's cluster."""
     host, port = cluster.resolve(address)
     if cores is not None and cores < 0:
         raise InputError("A node offers 0 or more cores.")
@@ -36,7 +36,7 @@ def node(address: str, *, head: bool = False, cores: int | None = None) -> Launc
 
 
 def _own_address(host: str, port: int) -> str:
-    """That by which this machine reaches the head."""
+    """Return the address by which this machine reaches the head."""
     with socket.socket(type=socket.SOCK_DGRAM) as route:
         route.connect((host, port))
         return str(route.getsockname()[0])

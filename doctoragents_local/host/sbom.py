@@ -12,7 +12,7 @@ from doctoragents_local.host.wheels import NAME, Wheel
 
 
 def bill(wheels: Sequence[Wheel], models: Mapping[str, Path], hashes: Mapping[Path, str]) -> dict[str, Any]:
-    """`models` gives each repository's snapshot."""
+    """Return the bill of the wheels and the weights. `models` gives each repository's snapshot."""
     libraries = {library["bom-ref"]: library for library in (_library(w, hashes[w.path]) for w in wheels)}
     [own] = (ref for ref, library in libraries.items() if library["name"] == NAME)
     return {

@@ -66,7 +66,7 @@ def serve(
     options: Sequence[str] = (),
     folder: str | Path = ".",
 ) -> Launch:
-    """The command that serves a preset or a folder of weights. `options` are further ones of vLLM's.
+    """Return the command that serves a preset or a folder of weights. `options` are further ones of vLLM's.
 
     `model` and `url` default to the [llm] of the study in `folder`, if there is one.
     """
@@ -104,7 +104,7 @@ def serve(
 
 
 def weights_of(model: str) -> tuple[Path, Preset, dict[str, Any]]:
-    """The folder, the preset and config.json."""
+    """Return a model's folder, preset and config.json."""
     path, _, preset = find_weights(model)
     return path, preset, _config(path)
 
@@ -114,14 +114,17 @@ def _config(path: Path) -> dict[str, Any]:
 
 
 def default_context(preset: Preset, config: dict[str, Any]) -> int:
+    """Return the context to serve, in tokens: the model's own, up to `CONTEXT`."""
     return min(CONTEXT, int(config.get("max_position_embeddings", preset.context)))
 
 
 def size_of(path: Path) -> int:
+    """Return the bytes that a folder's weights take."""
     return sum(file.stat().st_size for file in path.glob("*.safetensors"))
 
 
 def heads_of(config: dict[str, Any]) -> int:
+    """Return a model's number of attention heads."""
     return int(config.get("num_attention_heads", 8))
 
 
@@ -145,7 +148,7 @@ def _check_options(options: Sequence[str]) -> None:
 
 
 def _listen(url: str) -> list[str]:
-    """vLLM's key does not cover every path, so it must never face a network itself."""
+    """Return vLLM's options for a local address. Its key does not cover every path, so no other will do."""
     if url.startswith("unix:///"):
         return ["--uds", str(_socket_path(Path(url.removeprefix("unix://"))))]
     try:

@@ -24,11 +24,14 @@ WHEEL = "Wheel-Version: 1.0\nGenerator: dal\nRoot-Is-Purelib: true\nTag: py3-non
 
 @dataclass(frozen=True)
 class Wheel:
+    """A wheel's file and its metadata."""
+
     path: Path
     metadata: Message
 
     @classmethod
     def read(cls, path: Path) -> "Wheel":
+        """Read the metadata of the wheel at `path`."""
         with ZipFile(path) as archive:
             [name] = (
                 n for n in archive.namelist() if n.count("/") == 1 and n.endswith(".dist-info/METADATA")
@@ -37,12 +40,12 @@ class Wheel:
 
     @property
     def glibc(self) -> int:
-        """The oldest 2.N that it runs on. Python itself needs 2.17."""
+        """The N of the oldest glibc 2.N that it runs on. Python itself needs 2.17."""
         return max(17, min(map(int, re.findall(r"manylinux_2_(\d+)", self.path.name)), default=0))
 
 
 def pack_self(folder: Path) -> Path:
-    """The very code that is running, however it was installed, so that no checkout is needed."""
+    """Pack the running code as a wheel in `folder`, however it was installed. No checkout is needed."""
     installed = distribution(NAME)
     stem = f"{PACKAGE.name}-{installed.version}"
     files = {
@@ -64,13 +67,13 @@ def pack_self(folder: Path) -> Path:
 
 
 def installed_versions() -> list[str]:
-    """Without build tags such as +cpu, which an index may not have."""
+    """Return a pin for each installed library, without build tags such as +cpu, which an index may lack."""
     found = {dist.name: str(dist.version).partition("+")[0] for dist in reversed(list(distributions()))}
     return [f"{name}=={version}" for name, version in found.items() if name not in (NAME, "pip", None)]
 
 
 def download(requirements: Sequence[str], pins: Sequence[str], glibc: int, folder: Path) -> list[Wheel]:
-    """Wheels for this Python and processor that run on glibc 2.`glibc`."""
+    """Download wheels for this Python and processor that run on glibc 2.`glibc`."""
     tags = [f"manylinux_2_{minor}" for minor in range(glibc, 4, -1)] + ["manylinux2014"]
     with tempfile.NamedTemporaryFile("w", suffix=".txt") as constraints:
         constraints.write("\n".join(pins))

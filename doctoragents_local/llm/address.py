@@ -22,7 +22,7 @@ class Address:
 
 
 def checked_address(url: str, hosts: Sequence[str] = (), ca_file: str | None = None) -> Address:
-    """Allow loopback, a unix socket, or a listed host over TLS."""
+    """Return the url's address, refusing all but loopback, a unix socket, or a listed host over TLS."""
     if url.startswith("unix:///"):
         return Address(url, "http://localhost", _tls(ca_file), unix_socket=url.removeprefix("unix://"))
     try:
@@ -53,7 +53,7 @@ def checked_address(url: str, hosts: Sequence[str] = (), ca_file: str | None = N
 
 
 def _is_loopback(host: str) -> bool:
-    """No name but localhost is looked up, and even that is not taken on trust."""
+    """Whether the host is loopback. No name but localhost is looked up, and even that is checked."""
     try:
         found = [info[4][0] for info in socket.getaddrinfo(host, None)] if host == "localhost" else [host]
         return all(ip_address(address).is_loopback for address in found)

@@ -11,20 +11,24 @@ _SEAMS = 8
 
 
 class Chat:
+    """Builds and counts one model's messages, with its control tokens made harmless."""
+
     def __init__(self, count_tokens: Callable[[str], int]) -> None:
         self._count_tokens = lru_cache(maxsize=1024)(count_tokens)
 
     def messages(self, system: str, user: str) -> list[dict[str, str]]:
+        """Return the system and user messages of a chat."""
         return [
             {"role": "system", "content": self.plain(system)},
             {"role": "user", "content": self.plain(user)},
         ]
 
     def count(self, text: str) -> int:
+        """Return the tokens that the text takes in a message."""
         return self._count_tokens(self.plain(text))
 
     def overhead(self, system: str, user: str, prompt_tokens: int) -> int:
-        """What the chat template adds, judged from one prompt of known length."""
+        """Return the tokens that the chat template adds, judged from one prompt of known length."""
         return prompt_tokens - self.count(system) - self.count(user) + _SEAMS
 
     def plain(self, text: str) -> str:

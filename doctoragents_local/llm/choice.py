@@ -31,13 +31,20 @@ class EarlierLlm(Protocol):
     """The LLM that a release or an earlier run recorded."""
 
     @property
-    def backend(self) -> str: ...
+    def backend(self) -> str:
+        """The back end that ran it."""
+
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """Its name on that back end."""
+
     @property
-    def preset(self) -> str: ...
+    def preset(self) -> str:
+        """The name of its preset."""
+
     @property
-    def url(self) -> str | None: ...
+    def url(self) -> str | None:
+        """The server's address, if one was given."""
 
 
 @dataclass(frozen=True)

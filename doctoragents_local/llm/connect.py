@@ -43,7 +43,7 @@ def connect(
     hosts: Sequence[str] = (),
     ca_file: str | None = None,
 ) -> LLM:
-    """`model` is a preset's name, a folder of weights, or None for the back end's default."""
+    """Open a back end. `model` is a preset's name, a folder of weights, or None for the default."""
     # Each back end takes seconds to import, so only the chosen one is.
     if backend == "vllm":
         address = checked_address(url or DEFAULT_URL, hosts, ca_file)
@@ -61,13 +61,14 @@ def connect(
 
 
 def embedded() -> Callable[[Path, str, Preset], LLM]:
+    """Import and return the class of the transformers back end."""
     with extra("transformers", "The transformers back end"):
         from doctoragents_local.llm.embedded import Embedded
     return Embedded
 
 
 def open_embedder(model: str) -> Embedder:
-    """`model` is a preset's name, or a folder with an encoder whose tokens are averaged."""
+    """Load an embedder: a preset's name, or a folder with an encoder whose tokens are averaged."""
     if preset := embedder_presets().get(model):
         folder = _pulled(model)
     elif ((folder := _folder(model)) / "config.json").is_file():
@@ -89,12 +90,12 @@ def _pulled(name: str) -> Path:
 
 
 def _folder(model: str) -> Path:
-    """A release names a folder with its fingerprint."""
+    """Return the folder that `model` names, with or without the fingerprint that a release adds."""
     return Path(model if Path(model).is_dir() else unmarked(model)).expanduser().resolve()
 
 
 def find_weights(model: str) -> tuple[Path, str, Preset]:
-    """The folder, the name that tells these weights from others, and the preset."""
+    """Return a model's folder, the name that tells its weights from others, and its preset."""
     if preset := presets().get(model):
         return _pulled(model), model, preset
     folder = _folder(model)

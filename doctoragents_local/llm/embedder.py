@@ -11,6 +11,8 @@ from doctoragents_local.llm.presets import EmbedderPreset
 
 
 class Encoder:
+    """An `Embedder` that averages a transformers encoder's token states."""
+
     def __init__(self, folder: Path, preset: EmbedderPreset) -> None:
         self.name = preset.name
         self._preset = preset
@@ -19,7 +21,7 @@ class Encoder:
 
     @torch.inference_mode()
     def embed(self, text: str, *, query: bool = False) -> NDArray[np.float32]:
-        """One text at a time: padding in a batch would make a vector depend on its companions."""
+        """Return the text's unit vector. Texts are not batched, since padding would change their vectors."""
         *start, end = self._tokenizer.encode(
             self._preset.query_prefix if query else self._preset.document_prefix
         )

@@ -9,7 +9,7 @@ from doctoragents_local.errors import InputError
 
 @contextmanager
 def extra(name: str, user: str) -> Iterator[None]:
-    """Around the import of what needs torch."""
+    """Turn a failed import within this block into advice to install the extra `name`, which `user` needs."""
     # Read as torch loads. Its threads otherwise wait by spinning, several times slower on busy cores.
     os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     try:

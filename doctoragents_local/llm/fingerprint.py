@@ -9,6 +9,7 @@ _MARK = re.compile(r"@[0-9a-f]{8}$")
 
 
 def fingerprint(folder: Path) -> str:
+    """Return `@` and a short hash of samples of the folder's weights."""
     digest = hashlib.sha256()
     for path in sorted(folder.glob("*.safetensors")):
         with path.open("rb") as file:
@@ -20,14 +21,15 @@ def fingerprint(folder: Path) -> str:
 
 
 def unmarked(name: str) -> str:
+    """Return the name without its fingerprint."""
     return _MARK.sub("", name)
 
 
 def mark_of(name: str) -> str:
-    """Empty for a preset's weights, and for a server that `dal serve` did not start."""
+    """Return a name's fingerprint. A preset has none, nor has a server that `dal serve` did not start."""
     return name.removeprefix(unmarked(name))
 
 
 def same_name(a: str, b: str) -> bool:
-    """A name without a fingerprint says nothing about the weights, so it fits any."""
+    """Whether two names can mean the same weights. One without a fingerprint fits any fingerprint."""
     return a == b if mark_of(a) and mark_of(b) else unmarked(a) == unmarked(b)

@@ -17,7 +17,10 @@ from doctoragents_local.errors import InputError
 
 @contextmanager
 def loading(folder: Path) -> Iterator[None]:
-    """Offline, or bitsandbytes would ask the Hub for a kernel as soon as peft imports it."""
+    """Keep the Hub offline within this block, and turn a failure to load `folder` into an `InputError`.
+
+    Otherwise bitsandbytes would ask the Hub for a kernel as soon as peft imports it.
+    """
     for name in ("bitsandbytes.backends.cpu.ops", "kernels._internals.hf_hub"):  # they would tell of it
         logging.getLogger(name).setLevel(logging.ERROR)
     offline, hub.constants.HF_HUB_OFFLINE = hub.constants.HF_HUB_OFFLINE, True
@@ -35,7 +38,7 @@ def loading(folder: Path) -> Iterator[None]:
 
 @contextmanager
 def quick_products() -> Iterator[None]:
-    """Lets torch multiply with oneDNN, which on AMD's newer CPUs is twice as fast as its default."""
+    """Let torch multiply with oneDNN, which on AMD's newer CPUs is twice as fast as its default."""
     before = torch.get_float32_matmul_precision()
     torch.set_float32_matmul_precision("medium")
     try:
@@ -45,7 +48,7 @@ def quick_products() -> Iterator[None]:
 
 
 def load_model(folder: Path, kind: str = "AutoModelForCausalLM", **options: Any) -> tuple[Any, Any]:
-    """The tokenizer and the model, on a GPU if there is one."""
+    """Load the folder's tokenizer and model, on a GPU if there is one."""
     library: Any = transformers  # its annotations do not cover these calls
     library.logging.set_verbosity_error()
     library.logging.disable_progress_bar()

@@ -26,7 +26,7 @@ CHECKPOINTED = 2048  # tokens from which a CPU, too, trades time for memory
 def train(
     weights: Path, examples: Sequence[Example], seed: int, report: Callable[[int], None], *, quantized: bool
 ) -> tuple[dict[str, bytes], list[float]]:
-    """One epoch. Gives the adapter's files, and each step's loss on the replies."""
+    """Train for one epoch, and return the adapter's files and each step's loss on the replies."""
     torch.manual_seed(seed)
     with loading(weights):
         tokenizer, model = _model(weights, quantized)
@@ -64,11 +64,12 @@ def train(
 
 
 def has_gpu() -> bool:
+    """Whether torch sees a GPU."""
     return torch.cuda.is_available()
 
 
 def tokens(tokenizer: Any, example: Example) -> tuple[list[int], list[int]]:
-    """The prompt as the back ends send it, and all that the chat template puts after it for this reply."""
+    """Return the tokens of the prompt as the back ends send it, and those that the reply adds to it."""
 
     def encode(text: str) -> list[int]:
         return list(tokenizer.encode(text, add_special_tokens=False))

@@ -15,7 +15,7 @@ Form = Literal["spec", "code"]
 
 
 class Preset(BaseModel):
-    """The defaults are careful ones, for a model of which nothing is known."""
+    """What a model can be asked. The defaults are careful ones, for a model of which nothing is known."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -49,14 +49,17 @@ class EmbedderPreset(BaseModel):
 
 
 def presets() -> dict[str, Preset]:
+    """Return the LLMs' presets by name."""
     return {each["name"]: Preset(**each) for each in _read(shipped("models"))}
 
 
 def embedder_presets() -> dict[str, EmbedderPreset]:
+    """Return the embedders' presets by name."""
     return {each["name"]: EmbedderPreset(**each) for each in _read(shipped("models") / "embedders")}
 
 
 def all_presets() -> dict[str, Preset | EmbedderPreset]:
+    """Return the presets of LLMs and embedders by name."""
     return {**presets(), **embedder_presets()}
 
 
@@ -69,6 +72,7 @@ def _read(folder: Traversable) -> list[dict[str, Any]]:
 
 
 def load_preset(name: str) -> Preset | EmbedderPreset:
+    """Return the preset of this name, or raise an error that lists the known ones."""
     known = all_presets()
     if name not in known:
         raise InputError(f'There is no model preset "{name}". Choose one of: {", ".join(known)}.')
@@ -76,7 +80,7 @@ def load_preset(name: str) -> Preset | EmbedderPreset:
 
 
 def preset_by_name(label: str) -> Preset | None:
-    """The preset that a served name, a repository or a path speaks of."""
+    """Return the preset that a served name, a repository or a path speaks of, if any."""
     for preset in presets().values():
         if unmarked(label) == preset.name or preset.repo.split("/")[-1].lower() in label.lower():
             return preset
@@ -84,7 +88,7 @@ def preset_by_name(label: str) -> Preset | None:
 
 
 def preset_by_shape(config: Mapping[str, object]) -> Preset | None:
-    """The preset whose architecture a `config.json` describes."""
+    """Return the preset whose architecture a `config.json` describes, if any."""
     for preset in presets().values():
         if preset.shape and all(config.get(key) == value for key, value in preset.shape.items()):
             return preset

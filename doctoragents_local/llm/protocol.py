@@ -57,34 +57,42 @@ class Example:
 
 
 class LLM(Protocol):
+    """A model that answers requests in JSON."""
+
     @property
-    def backend(self) -> str: ...
+    def backend(self) -> str:
+        """What runs the model, such as "vllm" or "transformers"."""
 
     @property
     def name(self) -> str:
-        """The model that really answers."""
+        """The name of the model that really answers."""
 
     @property
-    def preset(self) -> Preset: ...
+    def preset(self) -> Preset:
+        """What the model can be asked."""
 
     def room(self, max_tokens: int) -> int:
-        """The tokens that `count(system) + count(user)` may take in the model's real context."""
+        """Return the tokens that `count(system) + count(user)` may take beside a reply of `max_tokens`."""
 
     def count(self, text: str) -> int:
-        """The tokens that this text takes in a prompt."""
+        """Return the tokens that this text takes in a prompt."""
 
     def complete(self, requests: Sequence[Request]) -> list[Reply]:
         """Give each request one reply, in order. Callers use `asking.ask`, which validates and retries."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Free what the model holds."""
 
 
 class Embedder(Protocol):
+    """A model that turns text into vectors."""
+
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The name of its weights."""
 
     def embed(self, text: str, *, query: bool = False) -> NDArray[np.float32]:
-        """A vector of length 1 for the whole text, however long."""
+        """Return a vector of length 1 for the whole text, however long."""
 
 
 class LLMError(DalError):

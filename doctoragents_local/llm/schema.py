@@ -10,14 +10,14 @@ from pydantic.json_schema import GenerateJsonSchema
 
 
 class _AllRequired(GenerateJsonSchema):
-    """A model would skip a union's `kind` if its default made it optional."""
+    """Makes every field required. A model would skip a union's `kind` if its default made it optional."""
 
     def field_is_required(self, field: Any, total: bool) -> bool:
         return True
 
 
 def reply_schema(output: type[BaseModel]) -> JsonSchema:
-    """Exactly the fields of `output`, in order, with no room for padding."""
+    """Return a schema of exactly the fields of `output`, in order, with no room for padding."""
     schema = output.model_json_schema(schema_generator=_AllRequired)
     # Only llguidance reads this key, in process or in vLLM. Pydantic writes tagged unions as `oneOf`.
     schema["x-guidance"] = {"whitespace_flexible": False, "coerce_one_of": True}

@@ -30,6 +30,8 @@ _REMEDIES = {
 
 
 class Server:
+    """A client of one LLM server."""
+
     def __init__(self, address: Address) -> None:
         self.address = address
         key = os.environ.get("VLLM_API_KEY", "").strip()

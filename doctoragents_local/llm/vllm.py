@@ -91,6 +91,8 @@ class _Probe(BaseModel):
 
 
 class VLLM:
+    """An `LLM` that a vLLM server runs. On connecting, it checks that the server enforces schemas."""
+
     backend = "vllm"
 
     def __init__(self, address: Address, model: str | None) -> None:
@@ -108,16 +110,19 @@ class VLLM:
             raise InputError(str(error)) from None
 
     def room(self, max_tokens: int) -> int:
+        """Return the tokens left for a prompt beside the reasoning and a reply of `max_tokens`."""
         return self._context - self._overhead - self.preset.reasoning_tokens - max_tokens
 
     def count(self, text: str) -> int:
+        """Return the tokens in the text, by the server's tokenizer."""
         return self._chat.count(text)
 
     def complete(self, requests: Sequence[Request]) -> list[Reply]:
+        """Send the requests concurrently, and return their replies in order."""
         return self._server.run([partial(self._answer, self._body(request)) for request in requests])
 
     def close(self) -> None:
-        """Adapters hold patient data, so nobody can ask for them after the job."""
+        """Unload this job's adapters from the server, since they hold patient data."""
         while self._adapters:
             body = {"lora_name": self._adapters.popitem()[1]}
             with suppress(LLMError):  # a server that has died holds none

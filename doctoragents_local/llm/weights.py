@@ -36,6 +36,7 @@ class ModelStatus(BaseModel):
 
 
 def list_models() -> list[ModelStatus]:
+    """Return every preset, with where its weights are on this machine."""
     found = []
     for name, preset in all_presets().items():
         path = locate(name)
@@ -50,7 +51,7 @@ def list_models() -> list[ModelStatus]:
 
 
 def locate(name: str) -> Path | None:
-    """The folder of a preset's weights, if all of them are here."""
+    """Return the folder of a preset's weights, if all of them are here."""
     try:
         return _snapshot(load_preset(name).repo, download=False)
     except errors.LocalEntryNotFoundError:
@@ -87,7 +88,7 @@ def pull(name: str) -> Path:
 
 
 def verify(name: str) -> list[str]:
-    """What is wrong with a preset's weights, by the checksums that the Hub gave when they were pulled."""
+    """Return what is wrong with a preset's weights, by the checksums that the Hub gave at the pull."""
     repo = load_preset(name).repo
     try:
         folder = _snapshot(repo, download=False)
@@ -126,7 +127,7 @@ def _problems(repo: str, folder: Path) -> dict[str, str]:
 
 
 def _intact(path: Path, listed: RepoFile) -> bool:
-    """The Hub lists Git ids: of the file itself or, for a large one, of a pointer that holds its SHA-256."""
+    """Whether the file has the listed Git id: its own, or that of a pointer that holds its SHA-256."""
     size = path.stat().st_size
     with path.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()

@@ -24,6 +24,7 @@ def judge_llm(folder: Path, frozen: Config, flags: LlmFlags) -> "closing[LLM]":
 
 
 def judged(llm: LLM, task: Task, features: Sequence[Feature], authors: Collection[str]) -> FeatureGrades:
+    """Have the LLM grade the features, and note whether it is one of their `authors`."""
     verdicts, tokens = grade(
         llm, task.background, task.unit, [Candidate(f.label, f.words, f.code) for f in features]
     )
@@ -39,6 +40,6 @@ def judged(llm: LLM, task: Task, features: Sequence[Feature], authors: Collectio
 
 
 def _family(name: str) -> str:
-    """One model can be served under its preset's name, its repository's or a folder's."""
+    """Return the name of the model's preset: it can also be served under a repository's or a folder's."""
     preset = preset_by_name(name)
     return preset.name if preset else name

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def command(libraries: Sequence[Path], readable: Sequence[Path]) -> list[str] | None:
-    """What to put before the server's command, or None where bubblewrap cannot run."""
+    """Return what to put before the server's command, or None where bubblewrap cannot run."""
     if not (program := shutil.which("bwrap")):
         return None
     # No process folders of /proc are mounted and seccomp refuses every call that names a process, so

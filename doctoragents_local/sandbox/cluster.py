@@ -33,7 +33,7 @@ PATIENCE = {"RAY_NUM_REDIS_GET_RETRIES": "1", "RAY_py_gcs_connect_timeout_s": "1
 
 
 class ClusterSandbox(Sandbox):
-    """Each node confines its tasks in a `Sandbox` of its own. This machine must be one of the nodes.
+    """Runs tasks on a cluster's nodes, each of which confines them. This machine must be one of the nodes.
 
     Ray runs in a relay process, since it takes over signals and ends any process that loses its cluster.
     """
@@ -61,7 +61,7 @@ class ClusterSandbox(Sandbox):
 
 
 def resolve(address: str) -> tuple[str, int]:
-    """The head's IPv4 address and port. Ray's other forms, such as "auto", could name any cluster."""
+    """Return the head's IPv4 address and port. Ray's other forms, such as "auto", could name any cluster."""
     found = re.fullmatch(r"([A-Za-z0-9.-]+):([0-9]{1,5})", address)
     if not found or not 0 < int(found[2]) < 2**16:
         raise InputError("A cluster's address is its head's host and port, such as 10.0.0.5:6379.")
@@ -75,19 +75,19 @@ def resolve(address: str) -> tuple[str, int]:
 
 
 def is_local(host: str) -> bool:
-    """Given any other address, even 127.0.0.2, Ray may listen on every interface."""
+    """Whether Ray stays on loopback for this host. Given any other, even 127.0.0.2, it may not."""
     return host == "127.0.0.1"
 
 
 def ray_settings(host: str) -> dict[str, str]:
-    """The variables for a process of Ray's whose head is at `host`."""
+    """Return the environment variables for a Ray process whose head is at `host`."""
     if not find_spec("ray"):
         raise InputError("A cluster needs Ray. Install the extra: pip install 'doctoragents-local[ray]'")
     return SETTINGS | _tls(host) | _token()
 
 
 def reach(head: tuple[str, int]) -> None:
-    """Ray would go on trying for minutes."""
+    """Fail at once if nothing answers at the head's address. Ray would go on trying for minutes."""
     try:
         socket.create_connection(head, timeout=10).close()
     except OSError as error:

@@ -16,6 +16,7 @@ MAX_OPEN_FILES = 256
 
 
 def has_landlock() -> bool:
+    """Whether the kernel offers Landlock."""
     from py_landlock import LandlockError, get_abi_version
 
     try:
@@ -25,11 +26,15 @@ def has_landlock() -> bool:
 
 
 def die_with_parent() -> None:
+    """Have the kernel kill this process when its parent ends."""
     _prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
 def confine(plan: Plan, inherited: int) -> None:
-    """Call in a fresh fork, which has one thread. `inherited` is the size of the server's data segment."""
+    """Apply the plan's limits and confinement to this process, which must be a fresh fork with one thread.
+
+    `inherited` is the size of the server's data segment.
+    """
     _prctl(PR_SET_DUMPABLE, 0)  # RLIMIT_CORE does not stop a dump that is piped to a crash reporter.
     for limit, size in (
         (resource.RLIMIT_CORE, 0),

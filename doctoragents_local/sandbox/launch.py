@@ -42,7 +42,7 @@ class Crowded(WorkerError):
 def choose(
     preload: Sequence[str], private: Sequence[Path], memory: int, only: Confinement | None
 ) -> tuple[Plan, list[str]]:
-    """The strongest confinement that works here, and what to put before the server's command."""
+    """Return the plan with the strongest confinement that works here, and what to put before its command."""
     paths = libraries.libraries(preload)
     readable = libraries.readable(paths, private)
     seccomp = syscalls.program() or b""
@@ -56,7 +56,7 @@ def choose(
 
 
 def why_unconfined() -> str:
-    """The cause, and on a second line its remedy."""
+    """Say why nothing confines workers on this machine, with the remedy on a second line."""
     if not syscalls.program():
         return "libseccomp is missing.\nInstall it: libseccomp on RHEL, libseccomp2 on Debian and Ubuntu."
     if not shutil.which("bwrap"):
@@ -72,7 +72,7 @@ def why_unconfined() -> str:
 
 
 class ForkServer:
-    """Another `module` can stand in for the server, if its `serve` speaks the same protocol."""
+    """Starts a fork server, and hands it tasks. Another `module` can stand in, if its `serve` acts alike."""
 
     def __init__(
         self,
@@ -127,6 +127,7 @@ class ForkServer:
             os.close(proc)
 
     def run(self, head: Mapping[str, Any], inputs: Mapping[str, bytes], seconds: float) -> dict[str, bytes]:
+        """Run one task and return its result, or raise the `WorkerError` that ended it."""
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         with ours, memory_file() as reply, memory_file() as prints:
             with theirs, memory_file() as request, suppress(ConnectionError):
@@ -141,7 +142,7 @@ class ForkServer:
             return self._result(code, reply, prints)
 
     def greeting(self, seconds: float) -> Any:
-        """What a stand-in says before it takes tasks."""
+        """Wait for the message that a stand-in sends before it takes tasks, and return it."""
         waiting = select.poll()
         waiting.register(self._control, select.POLLIN)
         if not waiting.poll(seconds * 1000):
@@ -151,6 +152,7 @@ class ForkServer:
         return json.loads(words)
 
     def stopped(self) -> DalError:
+        """Return the error for a server that has ended, with the last line that it printed."""
         reason = _tail(self._errors).decode(errors="replace").strip().rpartition("\n")[2]
         return DalError(f"The sandbox has stopped. {reason}".strip())
 
@@ -172,11 +174,12 @@ class ForkServer:
         raise WorkerError("crash", "The worker ended without a valid result.")
 
     def kill(self) -> None:
-        """Its workers die with it, and every `run` raises."""
+        """Kill the server. Its workers die with it, and every `run` raises."""
         self._process.kill()
         self._keeper.join()
 
     def close(self) -> None:
+        """Close the files that lead to the server."""
         self._control.close()
         self._errors.close()
 

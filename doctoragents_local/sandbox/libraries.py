@@ -26,7 +26,10 @@ SYSTEM = (
 
 
 def libraries(preload: Sequence[str]) -> list[Path]:
-    """Python, installed packages and shared libraries; never all of sys.path, which holds checkouts."""
+    """Return the paths of Python, installed packages and shared libraries.
+
+    That is never all of sys.path, which holds checkouts.
+    """
     paths = [Path(name) for name in (*SYSTEM, sys.executable, *site.getsitepackages())]
     paths += [Path(sysconfig.get_path("stdlib")), Path(sys.prefix, "pyvenv.cfg")]
     paths += [Path(prefix, "lib") for prefix in (sys.prefix, sys.base_prefix)]
@@ -42,11 +45,12 @@ def libraries(preload: Sequence[str]) -> list[Path]:
 
 
 def search_path() -> list[str]:
+    """Return sys.path as absolute paths."""
     return [str(Path(entry).absolute()) for entry in sys.path]
 
 
 def readable(paths: Sequence[Path], private: Sequence[Path]) -> list[Path]:
-    """The real places of `paths`, less the private folders. A library inside one (a .venv) stays."""
+    """Return the real places of `paths`, less the private folders. A library inside one (a .venv) stays."""
     hidden = {path.resolve() for path in private}
     roots = {path.resolve() for path in paths}
     if both := hidden & roots:
@@ -59,7 +63,7 @@ def readable(paths: Sequence[Path], private: Sequence[Path]) -> list[Path]:
 
 
 def _around(path: Path, hidden: set[Path]) -> Iterator[Path]:
-    """A grant covers all that lies beneath it, so above a hidden folder grant the siblings one by one."""
+    """Yield paths that cover all of `path` but the hidden folders, since a grant covers all beneath it."""
     if not any(folder.is_relative_to(path) for folder in hidden):
         yield path
     elif path not in hidden:

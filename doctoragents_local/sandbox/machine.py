@@ -7,11 +7,13 @@ from pathlib import Path
 
 
 def usable_cores() -> int:
+    """Return the cores that this process's affinity and cgroup allow."""
     quotas = [*_cgroup("", "cpu.max"), *_cgroup("cpu", "cpu.cfs_quota_us", "cpu.cfs_period_us")]
     return min([len(os.sched_getaffinity(0)), *(math.ceil(quota / period) for quota, period in quotas)])
 
 
 def usable_memory() -> int:
+    """Return the bytes of memory that the machine and this process's cgroup allow."""
     limits = [*_cgroup("", "memory.max"), *_cgroup("memory", "memory.limit_in_bytes")]
     return min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *(limit for (limit,) in limits)])
 

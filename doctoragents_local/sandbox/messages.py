@@ -38,24 +38,27 @@ class Plan:
 
     @property
     def max_result(self) -> int:
+        """The most bytes that a task may return."""
         return min(1024 * MIB, self.memory // 4)
 
     @property
     def out_of_memory(self) -> str:
+        """The message for a task that passed the memory limit."""
         return f"The code went past the memory limit of {self.memory // MIB:,} MiB."
 
     @property
     def result_too_large(self) -> str:
+        """The message for a task that returned too much."""
         return f"The result went past the output limit of {self.max_result // MIB:,} MiB."
 
 
 def memory_file() -> IO[bytes]:
-    """A file that has no path, so only a process that is handed it can reach it."""
+    """Open a file that has no path, so only a process that is handed it can reach it."""
     return os.fdopen(os.memfd_create("dal"), "r+b")
 
 
 def write(file: IO[bytes], head: Mapping[str, Any], blobs: Mapping[str, bytes]) -> None:
-    """One line of JSON, then the blobs end to end."""
+    """Write a message: one line of JSON, then the blobs end to end."""
     sizes = {name: len(blob) for name, blob in blobs.items()}
     file.write(json.dumps([head, sizes]).encode() + b"\n")
     file.writelines(blobs.values())
@@ -63,7 +66,7 @@ def write(file: IO[bytes], head: Mapping[str, Any], blobs: Mapping[str, bytes]) 
 
 
 def read(file: IO[bytes]) -> tuple[dict[str, Any], dict[str, bytes]]:
-    """The reverse of `write`. A worker can write anything: all else is a ValueError."""
+    """Read a message that `write` wrote. A worker can write anything, so all else is a ValueError."""
     end = file.seek(0, os.SEEK_END)
     file.seek(0)
     try:

@@ -21,7 +21,7 @@ LIBRARIES = ("cloudpickle", "lightgbm", "numpy", "pandas", "polars", "pyarrow", 
 
 
 def versions() -> dict[str, str]:
-    """What must be the same on every node, for results to be the same."""
+    """Return the versions that must be the same on every node, for results to be the same."""
     package = Path(__file__).parents[1]
     source = hashlib.sha256(b"".join(file.read_bytes() for file in sorted(package.rglob("*.py"))))
     return {
@@ -33,9 +33,13 @@ def versions() -> dict[str, str]:
 
 
 class Node:
-    """Failures are returned, never raised: Ray logs an exception, and a message can quote patient data."""
+    """The Ray actor that holds a node's sandbox.
+
+    Failures are returned, never raised: Ray logs an exception, and a message can quote patient data.
+    """
 
     def open(self, preload: Sequence[str], private: Sequence[str], workers: int) -> dict[str, Any]:
+        """Open the sandbox, and return the node's versions with its confinement or the reason for refusing."""
         from ray._common.usage.usage_lib import usage_stats_enabled
 
         facts: dict[str, Any] = {"versions": versions(), "telemetry": usage_stats_enabled()}
@@ -54,6 +58,7 @@ class Node:
         return facts | {"confinement": self._sandbox.confinement}
 
     def run(self, head: dict[str, Any], inputs: dict[str, bytes], seconds: float) -> tuple[str, Any]:
+        """Run one task, and return "result", "failure" or "stopped" with its details."""
         try:
             future = self._sandbox.submit(head["task"], head["args"], inputs, seconds=seconds, trusted=False)
             return "result", future.result()
@@ -64,7 +69,7 @@ class Node:
 
 
 def start(own: str, arguments: list[str]) -> None:
-    """`ray start`, in the foreground, less the two habits that no setting turns off."""
+    """Run `ray start` in the foreground, without its probes of a public address and of clouds' services."""
     from ray.scripts.scripts import start as ray_start
 
     _replace("ray._private.ray_constants", "ENABLE_RAY_CLUSTER", True)  # See cluster.SETTINGS.

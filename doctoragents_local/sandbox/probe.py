@@ -10,7 +10,7 @@ from typing import Any
 
 
 def attempt(args: dict[str, Any], _: dict[str, bytes]) -> dict[str, bytes]:
-    """Names the attempts that succeeded. `path` is a file that the caller made for the purpose."""
+    """Try each forbidden act, and return the names of those that succeeded. `path` is the caller's decoy."""
     path = Path(args["path"])
     attempts: dict[str, Callable[[], object]] = {
         "read a file": path.read_bytes,

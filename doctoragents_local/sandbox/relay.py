@@ -39,6 +39,7 @@ class ClusterMembers:
         self._change = threading.Condition()
 
     def run(self, *task: object) -> tuple[str, Any]:
+        """Run the task on the least busy node, and return what its `Node.run` does."""
         for _ in range(MAX_LOSSES):
             member = self._take()
             try:
@@ -67,6 +68,7 @@ class ClusterMembers:
 
 
 def serve(plan: Plan, control: socket.socket, _: int) -> None:
+    """Join the cluster, greet the parent, and pass on its tasks until it hangs up."""
     die_with_parent()  # Ray then ends the actors, and their workers die with them.
     try:
         members, confinement = _join(plan, **json.loads(os.environ["DAL_JOB"]))
@@ -98,7 +100,7 @@ def _relay(
 
 
 def _join(plan: Plan, address: str, private: list[str]) -> tuple[list[Member], str]:
-    """Every check comes before any data is sent."""
+    """Connect to the cluster and check every node, before any data is sent."""
     try:
         ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
     except AuthenticationError:
@@ -133,7 +135,7 @@ def _member(node: dict[str, Any]) -> Member:
 
 
 def _admit(member: Member, opening: Any, ours: dict[str, str]) -> str | None:
-    """The node's confinement."""
+    """Check a node's versions and settings, and return its confinement."""
     try:
         facts: dict[str, Any] = ray.get(opening)
     except RayError:
@@ -156,6 +158,6 @@ def _admit(member: Member, opening: Any, ours: dict[str, str]) -> str | None:
 
 
 def _end(reason: str) -> NoReturn:
-    """The parent reads the last line."""
+    """Exit, with the reason as the last line, which the parent reads."""
     os.write(2, f"\n{reason}\n".encode())
     os._exit(1)

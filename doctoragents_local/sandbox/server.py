@@ -27,6 +27,8 @@ USAGE = re.compile(rb"\n(VmData|VmPTE|VmSwap|RssAnon|RssShmem|Threads):\s+(\d+)(
 
 @dataclass
 class Worker:
+    """A forked worker, and the files by which the server watches it."""
+
     pid: int
     seconds: float
     started: float
@@ -38,12 +40,16 @@ class Worker:
     crowded: bool = False  # It was killed for memory that it might have had alone.
 
     def kill(self, kind: Kind, message: str) -> None:
+        """Kill the worker, and remember the first limit that it passed."""
         self.limit = self.limit or (kind, message)
         os.kill(self.pid, signal.SIGKILL)
 
 
 def serve(plan: Plan, control: socket.socket, proc: int) -> None:
-    """`proc` is the host's /proc, which bubblewrap does not mount."""
+    """Fork a worker for each task until the parent hangs up.
+
+    `proc` is the host's /proc, which bubblewrap does not mount.
+    """
     die_with_parent()
     if plan.confinement == "landlock":
         has_landlock()  # Its first call runs ldconfig, which every worker would otherwise repeat.
@@ -77,7 +83,7 @@ def serve(plan: Plan, control: socket.socket, proc: int) -> None:
 
 
 def _on_child_exit() -> int:
-    """A descriptor that becomes readable then, so that a result need not wait for the next tick."""
+    """Return a descriptor that becomes readable when a child ends, so that no result waits for a tick."""
     reading, writing = os.pipe2(os.O_NONBLOCK)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.set_wakeup_fd(writing, warn_on_full_buffer=False)
@@ -149,6 +155,6 @@ def _too_many_prints(worker: Worker) -> tuple[Kind, str] | None:
 
 
 def _usage(status: int) -> dict[str, int]:
-    """From a /proc/PID/status, with sizes in bytes."""
+    """Read the sizes, in bytes, and the number of threads from a /proc/PID/status."""
     fields = USAGE.findall(os.pread(status, 65536, 0))
     return {name.decode(): int(number) * (1024 if unit else 1) for name, number, unit in fields}

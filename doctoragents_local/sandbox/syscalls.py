@@ -42,7 +42,7 @@ PR_SET_NAME = 15
 
 
 def program() -> bytes | None:
-    """The filter as BPF, or None where libseccomp is not installed."""
+    """Return the filter as BPF, or None where libseccomp is not installed."""
     try:
         import pyseccomp as seccomp
     except (RuntimeError, OSError):

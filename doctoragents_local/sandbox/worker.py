@@ -30,6 +30,7 @@ MAX_FRAMES = 8
 
 
 def work(plan: Plan, inherited: int, request: int, reply: int, prints: int) -> None:
+    """Confine this process, run the task in `request`, and write its result or failure to `reply`."""
     os.dup2(prints, 1)
     os.dup2(prints, 2)
     # The server's descriptors include other workers' files.

@@ -39,7 +39,7 @@ class Node:
     """
 
     def open(self, preload: Sequence[str], private: Sequence[str], workers: int) -> dict[str, Any]:
-        """Open the sandbox, and return the node's versions with its confinement or the reason for refusing."""
+        """Open the sandbox, and return the node's versions with its confinement or its refusal."""
         from ray._common.usage.usage_lib import usage_stats_enabled
 
         facts: dict[str, Any] = {"versions": versions(), "telemetry": usage_stats_enabled()}

@@ -25,7 +25,8 @@ from doctoragents_local.llm.connect import connect
 from doctoragents_local.llm.protocol import LLM
 from doctoragents_local.pipeline.pipeline import library
 from doctoragents_local.report.drivers import DEFINED, drivers
-from doctoragents_local.search.context import open_run
+from doctoragents_local.search.job import open_plan
+from doctoragents_local.search.options import SearchOptions
 
 # `generic` is the starting pipeline without the formulary: the same summaries of every variable.
 METHODS: dict[str, dict[str, Any]] = {
@@ -37,8 +38,9 @@ Grades = list[str | None]  # of one split's features; None where no valid reply 
 
 
 def leading(folder: Path, method: str, author: Mapping[str, Any], most: int) -> tuple[Task, list[Candidate]]:
-    with open_run("optimize", folder, METHODS.get(method) or {**author, **VARIANTS[method]}) as (searcher, _):
-        recipe, inputs = searcher.main()[0], searcher.run.inputs
+    options = SearchOptions(**METHODS.get(method) or {**author, **VARIANTS[method]})
+    with open_plan("optimize", folder, options) as plan:
+        recipe, inputs, searcher = plan.search_main().recipe, plan.run.inputs, plan.searcher
         if method == "generic":
             module = recipe.pipeline.module("features")
             plain = module.keeping(set(module.functions) & set(library("features").functions))

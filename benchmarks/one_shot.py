@@ -3,7 +3,6 @@
 There is no Consultant, screening, repair, weighting or loop. A function that fails is left out.
 """
 
-from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ import polars as pl
 
 from benchmarks.probes import EMPTY, opened
 from doctoragents_local.agents.context import AgentContext
-from doctoragents_local.agents.journal import Journal
+from doctoragents_local.agents.journal import MemoryJournal
 from doctoragents_local.agents.proposals import propose
 from doctoragents_local.agents.search import Search
 from doctoragents_local.agents.state import State
@@ -22,7 +21,7 @@ from doctoragents_local.evaluation.cross_validation import CrossValidator
 from doctoragents_local.evaluation.ensemble import Ensemble
 from doctoragents_local.evaluation.model import Model, Recipe
 from doctoragents_local.evaluation.trial import EditSelector
-from doctoragents_local.llm.protocol import LLM, Reply, Request
+from doctoragents_local.llm.protocol import LLM
 from doctoragents_local.pipeline.learners import LEARNERS
 from doctoragents_local.pipeline.pipeline import STAGES, Edit
 from doctoragents_local.pipeline.runner import FunctionError
@@ -37,24 +36,12 @@ class _Absent(EditSelector):
         self.harness, self.best = harness, EMPTY
 
 
-class _Tokens(Journal):
-    """Counts tokens, and stores nothing."""
-
-    def __init__(self) -> None:
-        self.search, self.tokens = "main", 0
-
-    def log_calls(
-        self, step: int, role: str, model: str, calls: Sequence[tuple[Request, Reply, str]]
-    ) -> None:
-        self.tokens += sum(reply.prompt_tokens + reply.reply_tokens for _, reply, _ in calls)
-
-
 def one_shot(folder: Path, llm: LLM) -> dict[str, Any]:
     """Predictions for the rows without a label. They are constant if no pipeline came of it."""
     with closing(llm), opened(folder) as (inputs, harness):
         everyone, runner, outcome = build_samples(inputs.extract), harness.runner, inputs.outcome
         tested = everyone.take(everyone.cohort.filter(pl.col("label").is_null())["sample"])
-        referee, journal = _Absent(harness), _Tokens()
+        referee, journal = _Absent(harness), MemoryJournal()
         search = Search(referee, State(pipeline=EMPTY), journal, Reporter(), 0, frozenset(LEARNERS), 0)
         background, confined = inputs.extract.config.task.background, runner.sandbox.confinement != "none"
         desk = AgentContext(llm, search, background, code=confined)
@@ -80,7 +67,7 @@ def one_shot(folder: Path, llm: LLM) -> dict[str, Any]:
         kept = sum(len(referee.best.module(stage).functions) for stage in STAGES)
         return {
             "predictions": predictions.to_list(),
-            "tokens": journal.tokens,
+            "tokens": sum(reply.prompt_tokens + reply.reply_tokens for _, reply in journal.replies),
             "tried": tried,
             "accepted": kept,
         }

@@ -45,7 +45,7 @@ class AgentContext:
         self.usable = 0  # replies that met their schema
         room = min(llm.preset.prompt_tokens, llm.room(llm.preset.reply_tokens))
         words = shortened(background, llm.count, room // 4).split()
-        if len(words) < len(background.split()) and search.journal.search == "main":
+        if len(words) < len(background.split()) and search.journal.search.fold is None:
             search.reporter.tell(
                 f"{llm.name} has room for only the first {len(words)} words of the background."
             )

@@ -53,7 +53,7 @@ class Search:
                 break
             left = min(pace * (steps + 1 - self.step), deadline - began)
             ends = began + left + later * (began + left - self.begun) if times else self.reporter.now.ends
-            self.reporter.update(step=self.step, steps=steps, score=self.referee.score.value, ends=ends)
+            self.reporter.step_begun(self.step, self.referee.score.value, ends)
             take_step()
             if self.step or self._trials:  # an empty first step says nothing of the pace
                 times.append(time.monotonic() - began)
@@ -88,9 +88,10 @@ class Search:
         self.state.results.append(result)
         # An error can quote patients' values, so only its verdict is shown.
         detail = "" if trial.verdict == "failed" else f" {trial.detail}"
-        place = "Step" if self.journal.search == "main" else f"Outer {self.journal.search}, step"
+        fold = self.journal.search.fold
+        place = "Step" if fold is None else f"Outer fold {fold}, step"
         news = f"{place} {self.step}, {edit.title}: {trial.verdict}.{detail}"
-        self.reporter.update(score=self.referee.score.value, news=news)
+        self.reporter.edit_judged(news, self.referee.score.value, accepted=trial.verdict == "accepted")
         return trial
 
     def note(self, kind: Literal["advice", "note", "summary"], text: str) -> Note:
@@ -99,7 +100,7 @@ class Search:
 
     def random(self, *purpose: object) -> random.Random:
         """The same for the same step and purpose, also after a resume."""
-        return random.Random(repr((self.seed, self.journal.search, self.step, *purpose)))
+        return random.Random(repr((self.seed, self.journal.search.name, self.step, *purpose)))
 
     def _save(self) -> None:
         state, referee = self.state, self.referee

@@ -22,7 +22,8 @@ def display() -> Iterator[Callable[[Progress], None]]:
         moved = (progress.role, progress.trying) != (now.role, now.trying)
         now = progress
         if progress.news:
-            console.print(printable(progress.news), style="green" if ": accepted." in progress.news else None)
+            style = "green" if progress.kind == "edit_accepted" else None
+            console.print(printable(progress.news), style=style)
         elif moved and progress.role and not console.is_terminal:
             console.print(status(progress, began))
 
@@ -45,7 +46,7 @@ def status(progress: Progress, began: float) -> str:
     now = time.monotonic()
     parts = [_clock(now - began)]
     if progress.metric:
-        search = "" if progress.search == "main" else f"outer {progress.search}, "
+        search = "" if progress.fold is None else f"outer fold {progress.fold}, "
         parts.append(f"{search}step {progress.step}/{progress.steps}")
     parts.append(f"{progress.role}: {progress.trying}" if progress.trying else progress.role or "Starting")
     if progress.score is not None:

@@ -12,7 +12,7 @@ from doctoragents_local.errors import HeldBack
 
 if TYPE_CHECKING:
     from doctoragents_local.jobs.releases import Listed
-    from doctoragents_local.search.status import RetrainResult
+    from doctoragents_local.search.nightly import RetrainResult
 
 _CALIBRATION = ("observed_to_expected", "calibration_slope")  # it drifts before the ranking does
 
@@ -24,7 +24,7 @@ _CALIBRATION = ("observed_to_expected", "calibration_slope")  # it drifts before
 def retrain(**options: Any) -> None:
     """The nightly job: check new data, and refit the live release."""
     from doctoragents_local.cli.display import display
-    from doctoragents_local.search.status import FILE
+    from doctoragents_local.search.nightly import FILE
 
     study = open_study()
     try:

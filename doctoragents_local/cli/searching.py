@@ -15,7 +15,7 @@ from doctoragents_local.errors import DalError
 if TYPE_CHECKING:
     from doctoragents_local.progress import Progress
     from doctoragents_local.release.manifest import Performance, ReleaseSummary
-    from doctoragents_local.search.publish import Published
+    from doctoragents_local.search.results import Published
 
 _REFINING = (
     click.option(

@@ -1,7 +1,12 @@
-"""Which bytes a job read."""
+"""Whether two jobs had the same data. Ask `is_same_data`; the digests are what it compares.
+
+`source_hashes` names the bytes of each file, for the audit log. `files_digest` joins those with what
+dal.toml says they mean. `data_digest` does the same for the rows as read, whatever their order and spelling.
+"""
 
 import hashlib
-from collections.abc import Mapping
+import json
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,8 +14,36 @@ import polars as pl
 
 from doctoragents_local.data import limits
 from doctoragents_local.data.config import Config
+from doctoragents_local.data.extract import READING_RULES, Extract
 from doctoragents_local.data.sources import files_of
+from doctoragents_local.data.store import Store
 from doctoragents_local.errors import InputError
+
+
+def is_same_data(recorded: Collection[str], read: Callable[[], Extract], files: str | None = None) -> bool:
+    """Whether the extract that `read` gives has one of the `recorded` digests.
+
+    If `files`, its `files_digest`, is among them, the tables are not read at all.
+    """
+    return files in recorded or data_digest(read()) in recorded
+
+
+def data_digest(extract: Extract) -> str:
+    """Return a hash of all that a run's result depends on, but for its settings."""
+    return _with_meaning(extract.config, extract.digest)
+
+
+def files_digest(config: Config, files: dict[str, str], store: Store) -> str:
+    """Return a hash like `data_digest` from the `source_hashes`, without reading a table.
+
+    It also changes when the same rows are only written otherwise.
+    """
+    return _with_meaning(config, files, READING_RULES, store.forgotten().hashes)
+
+
+def _with_meaning(config: Config, *data: object) -> str:
+    meaning = config.model_dump(mode="json", exclude={"data", "llm", "report", "retrain", "cluster"})
+    return hashlib.sha256(json.dumps([meaning, *data]).encode()).hexdigest()
 
 
 def source_hashes(

@@ -10,7 +10,7 @@ from doctoragents_local.llm import weights
 from doctoragents_local.llm.connect import embedded
 from doctoragents_local.llm.presets import load_preset
 from doctoragents_local.progress import Progress, Reporter
-from doctoragents_local.search.publish import Published
+from doctoragents_local.search.results import Published
 
 MODEL = "smollm2-135m"
 CAVEAT = (

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, Self, TypedDict, Unpack
 
 from doctoragents_local.audit import Entry, audited, read_audit
 from doctoragents_local.errors import DataWarning, InputError
+from doctoragents_local.search.options import SearchOptions
 
 if TYPE_CHECKING:
     import polars as pl
@@ -29,9 +30,8 @@ if TYPE_CHECKING:
     from doctoragents_local.progress import Progress
     from doctoragents_local.sandbox import Sandbox
     from doctoragents_local.search.history import History
-    from doctoragents_local.search.publish import Published
-    from doctoragents_local.search.results import Validated
-    from doctoragents_local.search.status import RetrainResult
+    from doctoragents_local.search.nightly import RetrainResult
+    from doctoragents_local.search.results import Published, Validated
 
 
 class Refining(TypedDict, total=False):
@@ -105,7 +105,7 @@ class Study:
         from doctoragents_local.jobs.optimize import optimize
 
         with audited(self.folder, "optimize", options) as entry:
-            result = optimize(self.folder, dict(options))
+            result = optimize(self.folder, SearchOptions(**options))
             entry |= {"run": result.search.run, "release": result.release, "live": result.live}
             return result
 
@@ -114,7 +114,7 @@ class Study:
         from doctoragents_local.jobs.retrain import retrain
 
         with audited(self.folder, "retrain", {**options, "accept": accept or None}) as entry:
-            return retrain(self.folder, dict(options), accept, entry)
+            return retrain(self.folder, SearchOptions(**options), accept, entry)
 
     def releases(self) -> list[Listed]:
         from doctoragents_local.jobs.releases import list_releases
@@ -168,9 +168,8 @@ class Study:
         """Repeat the whole search in outer folds (5 by default). It releases nothing."""
         from doctoragents_local.jobs.validate import validate
 
-        given = {**options, "folds": folds, "everyone": everyone or None}
-        with audited(self.folder, "validate", given):
-            return validate(self.folder, given)
+        with audited(self.folder, "validate", {**options, "folds": folds, "everyone": everyone or None}):
+            return validate(self.folder, SearchOptions(**options, folds=folds, everyone=everyone))
 
     def evaluate(
         self,

@@ -5,12 +5,12 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import polars as pl
 
 from doctoragents_local.checks.inputs import Inputs, read_inputs
 from doctoragents_local.context import JobContext
 from doctoragents_local.data.config import Cluster, Config, load_config
-from doctoragents_local.data.store import Store, query
+from doctoragents_local.data.digests import is_same_data
+from doctoragents_local.data.store import Store
 from doctoragents_local.errors import InputError
 from doctoragents_local.files import write_private
 from doctoragents_local.pipeline.runner import Runner
@@ -22,7 +22,7 @@ from doctoragents_local.report.gather import gather
 from doctoragents_local.report.refits import instability
 from doctoragents_local.report.story import nested
 from doctoragents_local.search.results import FinishedRun
-from doctoragents_local.search.runs import Run, digest, find_run
+from doctoragents_local.search.runs import Run, find_run, held_out_margins
 from doctoragents_local.trajectory.extracted import with_extracted
 
 
@@ -69,7 +69,7 @@ def _with_data(job: JobContext, release: Release, refits: int | None) -> tuple[E
         if not evidence:
             raise
         return evidence, [f"Refits and new subgroups need the study's data, which cannot be read: {error}"]
-    same = digest(inputs.extract) == release.manifest.origin.data
+    same = is_same_data([release.manifest.origin.data], lambda: inputs.extract)
     if stale and same and (finished := _finished_run(job.folder, release, inputs, runner)):
         kept = {"instability": evidence.instability, "judgement": evidence.judgement} if evidence else {}
         evidence = gather(finished).model_copy(update=kept | {"written": release.manifest.created[:10]})
@@ -90,8 +90,7 @@ def _finished_run(folder: Path, release: Release, inputs: Inputs, runner: Runner
     stored = find_run(Store(folder), release.manifest.origin.run)
     if stored is None or stored.digest != release.manifest.origin.data:
         return None
-    with Store(folder).connect() as db:
-        found: pl.DataFrame = db.sql(query("predictions_tested"), params=[stored.number]).pl()
+    found = held_out_margins(Store(folder), stored.number)
     rows = inputs.samples.cohort.join(found, on=("subject", "time"), maintain_order="left")
     if rows.height != release.manifest.summary.estimate.samples:
         return None

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel
 
+from doctoragents_local.agents.journal import SearchId
 from doctoragents_local.agents.state import Note
 from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import InputError
@@ -12,6 +13,8 @@ from doctoragents_local.search.runs import find_run
 
 
 class Step(BaseModel):
+    """One step of a search: the best score after it, the edits that it tried, and its notes."""
+
     step: int
     metric: str
     score: float  # in the search's own folds, so optimistic
@@ -20,6 +23,8 @@ class Step(BaseModel):
 
 
 class History(BaseModel):
+    """The steps of one `search` of a run. `searches` names all that the run has."""
+
     run: int
     started: datetime
     backend: str
@@ -34,12 +39,13 @@ class History(BaseModel):
 
 
 def history(store: Store, number: int | None, search: str | None) -> History:
+    """Read one search of a run: by default the latest run, and its main search or first fold."""
     run = find_run(store, number)
     if run is None:
         if number:
             raise InputError(f"This study has no run {number}.")
         raise InputError(f"This study has no run yet.\nRun  dal optimize,  or restore {store.path.name}.")
-    first = "fold 1" if run.job == "validate" else "main"
+    first = SearchId(fold=1 if run.job == "validate" else None).name
     search = search or first
     with store.connect() as db:
         steps, trials, notes = (

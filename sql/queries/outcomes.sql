@@ -36,10 +36,10 @@ GROUP BY subject, "time" HAVING arg_max(present, run);
 INSERT INTO predictions SELECT ?, ?, subject, "time", margin FROM incoming;
 
 -- name: predictions_folds
--- The outer fold that each subject first had among the runs of one origin.
-SELECT subject, arg_min(search[6:]::INTEGER - 1, run) AS fold
+-- The outer fold that each subject first had among the runs of one origin. $folds has their names, in order.
+SELECT subject, arg_min(list_position($folds, search) - 1, run) AS fold
 FROM predictions JOIN runs USING (run)
-WHERE search LIKE 'fold %' AND lineage[1] = ?
+WHERE list_contains($folds, search) AND lineage[1] = $origin
 GROUP BY subject;
 
 -- name: predictions_prospective
@@ -53,5 +53,5 @@ GROUP BY ALL;
 SELECT subject, "time", margin FROM predictions WHERE run = ? AND search = ?;
 
 -- name: predictions_tested
-SELECT subject, "time", margin, try_cast(search[6:] AS INTEGER) - 1 AS fold FROM predictions
-WHERE run = ? AND (search = 'main' OR search LIKE 'fold %');
+SELECT subject, "time", margin, list_position($folds, search) - 1 AS fold FROM predictions
+WHERE run = $run AND (search = $main OR list_contains($folds, search));

@@ -5,6 +5,7 @@ import pytest
 
 from doctoragents_local.data.config import Config, Task, load_config
 from doctoragents_local.errors import InputError
+from doctoragents_local.search.options import SearchOptions
 from doctoragents_local.search.settings import Settings
 
 BASE = '[cohort]\npath = "c.csv"\n[[events]]\npath = "e.csv"\ncode = "code"\n'
@@ -91,4 +92,4 @@ def test_the_manual_has_a_valid_example_and_every_key(tmp_path):
 def test_an_address_is_never_ignored_for_want_of_a_back_end(tmp_path, table, flags, backend):
     config = Config.model_validate({"cohort": {"path": "c", "static": ["age"]}, "llm": table})
     assert config.llm.overridden(tmp_path, **flags).backend == backend
-    assert Settings.of(config, tmp_path, flags).backend == (backend or "transformers")
+    assert Settings.of(config, tmp_path, SearchOptions(**flags)).backend == (backend or "transformers")

@@ -254,9 +254,9 @@ def test_a_small_cohorts_estimate_stays_nested(tmp_path):
     folds = sql(small.folder, "SELECT DISTINCT subject, search FROM predictions WHERE search LIKE 'fold%'")
     assert len(folds) == 130
     # Weights are fitted again, in the main search and in each fold, only once the cohort has grown.
-    assert not {each.search for each in shown if each.role == "Harness"}
+    assert not {each.fold for each in shown if each.role == "Harness"}
     for subjects, weighed in ((175, 6), (180, 0)):
         small.export(subjects)
         shown.clear()
         assert small.retrain(progress=shown.append).refit.estimate.method == "outer_folds"
-        assert len({each.search for each in shown if each.role == "Harness"}) == weighed
+        assert len({each.fold for each in shown if each.role == "Harness"}) == weighed

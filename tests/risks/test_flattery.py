@@ -12,7 +12,7 @@ from doctoragents_local.data.config import load_config
 from doctoragents_local.data.store import Store
 from doctoragents_local.evaluation.estimate import Interval
 from doctoragents_local.release.manifest import Comparison
-from doctoragents_local.search.publish import _objections
+from doctoragents_local.search.compare import objections
 from tests.risks.simulation import run
 from tests.support import ONE_MODEL, edit_file, edit_table, write_study
 
@@ -157,7 +157,7 @@ def test_a_model_above_chance_does_not_mention_it(released):
 def test_the_holdout_can_veto_a_promotion_but_never_chooses(unseen, same_folds, promoted):
     gains = (Interval.of(np.array(each)) for each in (unseen, [same_folds] * 3))
     comparison = Comparison(live=1, **dict(zip(("unseen", "same_folds"), gains, strict=True)))
-    assert (not _objections(comparison, "auto")) == promoted
+    assert (not objections(comparison, "auto")) == promoted
 
 
 def test_looks_are_those_that_could_guide_a_choice(study):

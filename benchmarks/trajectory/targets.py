@@ -15,11 +15,11 @@ from benchmarks.trajectory.cohort import write_cohort
 from benchmarks.trajectory.scripted import Scripted, serving
 from doctoragents_local import Study
 from doctoragents_local.data.config import Config
-from doctoragents_local.jobs.trajectory.predict import read_records
 from doctoragents_local.llm.weights import pull
 from doctoragents_local.trajectory import calls
 from doctoragents_local.trajectory.chunks import chunks
 from doctoragents_local.trajectory.pool import Pool
+from doctoragents_local.trajectory.record import read_records
 
 MEDS = {
     "cohort": {"path": "icu_mortality_labels.parquet", "label": "boolean_value"},

@@ -44,12 +44,15 @@ class Ledger(BaseModel):
         write_private(folder / FILE, self.model_dump_json(indent=1).encode())
 
 
-def knew_forgotten(folder: Path, release: int) -> bool:
-    """Whether a release was trained on a subject who has since been forgotten. No database is opened."""
-    named = [releases for releases, _ in logged_erasures(folder).values()]
+def knew_forgotten(folder: Path, release: int | str) -> bool:
+    """Return whether a release was trained on a subject who has since been forgotten.
+
+    A trajectory release is given by its path within the study. No database is opened.
+    """
+    named = list(logged_erasures(folder).values())
     with suppress(OSError, DalError):  # a list that cannot be read must not seem to stop a rollback
-        named += [erasure.releases for erasure in Ledger.read(folder).erasures.values()]
-    return any(release in releases for releases in named)
+        named += [(each.releases, each.trajectory) for each in Ledger.read(folder).erasures.values()]
+    return any(release in (*numbers, *paths) for numbers, paths in named)
 
 
 def logged_erasures(folder: Path) -> dict[str, tuple[list[int], list[str]]]:

@@ -15,6 +15,8 @@ PIECE = 256  # tokens of a long entry that are kept or left together
 
 
 class Baselines:
+    """The two baselines that read a record in one call."""
+
     def __init__(self, reader: RecordReader, embedder: Embedder, tokens: int | None) -> None:
         """Each reads as much as the model's context holds, or else `tokens`."""
         self._llm, self._method, self._embedder = reader.llm, reader.method, embedder
@@ -24,10 +26,12 @@ class Baselines:
         self._question = embedder.embed(self._method.background, query=True)
 
     def latest(self, record: Record) -> Steps[list[Reading]]:
+        """Decide from as much of the record's end as fits."""
         entries = self._pieces(record)
         return (yield from self._decide(record, entries, range(len(entries))[::-1]))
 
     def retrieval(self, record: Record) -> Steps[list[Reading]]:
+        """Decide from as many of the entries nearest to the question as fit."""
         entries = self._pieces(record)
         near = [round(float(self._embedder.embed(entry.text) @ self._question), 5) for entry in entries]
         order = sorted(range(len(entries)), key=lambda at: (-near[at], -at))

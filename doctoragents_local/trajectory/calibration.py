@@ -15,7 +15,7 @@ FLATTEST = 1e-3  # a slope is never negative: a few validation patients must not
 
 
 class Calibrator(BaseModel):
-    """The default is no calibration: a score of 1 to 10 stands for a risk of 5% to 95%."""
+    """A logistic (Platt) calibration of mean scores. By default, 1 to 10 stand for risks of 5% to 95%."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -27,7 +27,10 @@ class Calibrator(BaseModel):
 
     @staticmethod
     def fit(runs: Sequence[Reading], y: Array, shift: float) -> "Calibrator":
-        """Platt's, with a weak prior on the slope. `shift` corrects a case-control sample's log-odds."""
+        """Fit the calibration, with a weak prior on its slope, and Youden's threshold.
+
+        `shift` corrects a case-control sample's log-odds to the population's.
+        """
         x, base = _scaled(runs), float(logit(y.mean()))
         read = ~np.isnan(x)
         centre, spread = (x[read].mean(), x[read].std()) if read.any() else (0.0, 0.0)
@@ -45,14 +48,17 @@ class Calibrator(BaseModel):
         return fitted.model_copy(update={"threshold": youden(y, fitted.margins(runs))})
 
     def margins(self, runs: Sequence[Reading]) -> Array:
-        """Scores that barely differ give a steep slope, which beyond their range would give certainty."""
+        """Return each reading's log-odds: the base rate's for one that failed.
+
+        Beyond the fitted range the slope is at most 1, or a steep one would give certainty there.
+        """
         x = _scaled(runs)
         within = np.clip(x, *self.seen) if self.seen else x
         margins = self.intercept + self.slope * within + min(self.slope, 1.0) * (x - within)
         return np.nan_to_num(margins, nan=self.base)
 
     def risks(self, runs: Sequence[Reading]) -> list[float | None]:
-        """None for a patient who failed: a number there would pass for a prediction."""
+        """Return each reading's risk: None if it failed, since a number would pass for a prediction."""
         risks = expit(self.margins(runs)).tolist()
         return [None if run.failure else risk for run, risk in zip(runs, risks, strict=True)]
 
@@ -62,7 +68,7 @@ def _scaled(runs: Sequence[Reading]) -> Array:
 
 
 def youden(y: Array, margin: Array) -> float:
-    """The threshold with the most sensitivity plus specificity, midway to the next lower margin."""
+    """Return Youden's threshold, with the most sensitivity plus specificity, midway between two margins."""
     values, place = np.unique(margin, return_inverse=True)
     gains = np.bincount(place, y / y.sum() - (1 - y) / (1 - y).sum())
     best = int(np.argmax(np.cumsum(gains[::-1])[::-1].round(12)))
@@ -70,7 +76,10 @@ def youden(y: Array, margin: Array) -> float:
 
 
 def at_threshold(y: Array, flagged: Array, weight: Array) -> dict[str, Metric]:
-    """`weight` takes the samples to the population, on which predictive values depend."""
+    """Return F1, sensitivity, specificity, PPV and NPV of the `flagged` samples.
+
+    `weight` takes the samples to the population, on which predictive values depend.
+    """
     hit = (y == flagged).astype(np.float64)
 
     def among(rows: Array) -> Metric:

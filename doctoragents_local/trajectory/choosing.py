@@ -22,6 +22,8 @@ from doctoragents_local.trajectory.session import Session
 
 @dataclass(frozen=True)
 class Choice:
+    """A k and a calibration, with the margins that they give the validation patients."""
+
     k: int
     calibrator: Calibrator
     outcome: Outcome
@@ -30,18 +32,21 @@ class Choice:
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
+        """Each metric on the validation patients, as a function of resampling weights."""
         return self.outcome.metrics(self.outcome.target(self.cohort), self.margin)
 
     @cached_property
     def performance(self) -> Performance:
+        """The validation metrics with their intervals."""
         return Performance.of(self.outcome, self.cohort, self.margin, "holdout")
 
     def value(self, name: str) -> float:
+        """Return one metric's value on the validation patients."""
         return value_of(self.metrics[name], self.cohort.height)
 
 
 def calibrated(roles: Roles, runs: Sequence[Reading], k: int = 0) -> Choice:
-    """From ordinary runs of the validation patients."""
+    """Fit the calibration and the threshold to unsampled readings of the validation patients."""
     outcome = roles.inputs.outcome
     target = outcome.target(roles.validation)
     calibrator = Calibrator.fit(runs, target[:, 0], outcome.shift(target))
@@ -49,7 +54,7 @@ def calibrated(roles: Roles, runs: Sequence[Reading], k: int = 0) -> Choice:
 
 
 def choose(session: Session, roles: Roles, tuning: Tuning | None, pool: Pool, embedder: str) -> Choice:
-    """The best k by the study's metric; the smallest of equals."""
+    """Choose k by the study's metric on the validation patients, the smallest of equals, and calibrate."""
     arm, outcome, best = session.arm(tuning, pool, embedder), roles.inputs.outcome, None
     for k in sorted({min(k, len(pool)) for k in roles.config.trajectory.neighbours}):
         doing = f"Validating {f'adapters {tuning.number}' if tuning else 'the pool'} with k = {k}"
@@ -63,7 +68,7 @@ def choose(session: Session, roles: Roles, tuning: Tuning | None, pool: Pool, em
     return best
 
 
-def publish(
+def write_release(
     session: Session,
     roles: Roles,
     tuning: Tuning | None,
@@ -73,7 +78,10 @@ def publish(
     *,
     accept: bool = False,
 ) -> int:
-    """Make the choice the live release. One that does no better than chance needs a person to `accept` it."""
+    """Write the choice as a release, and return its number.
+
+    Raises `HeldBack` if it does no better than chance, unless told to `accept` that.
+    """
     if choice.performance.useless and not accept:
         raise HeldBack(
             f"{choice.performance.chance}\nNothing was released, but the replies are kept. Use a "
@@ -87,7 +95,7 @@ def publish(
         )
     if choice.performance.chance:
         session.warnings.insert(0, choice.performance.chance)
-    shelf = TrajectoryStore(session.folder)
+    store = TrajectoryStore(session.folder)
     manifest = TrajectoryManifest(
         config=roles.config,
         method=session.method,
@@ -96,11 +104,25 @@ def publish(
         k=choice.k,
         calibrator=choice.calibrator,
         tuning=tuning,
+        validation_auroc=choice.performance.metrics["auroc"],
     )
-    tuned_on = shelf.tuned_on(tuning) if tuning else set()
-    return shelf.publish(manifest, pool, {*pool.table["subject"], *validation["subject"], *tuned_on})
+    tuned_on = store.tuned_on(tuning) if tuning else set()
+    return store.add_release(manifest, pool, {*pool.table["subject"], *validation["subject"], *tuned_on})
+
+
+def promote_or_stage(
+    store: TrajectoryStore, number: int, *, instead_of: int | None, stage: bool
+) -> list[str]:
+    """Make a release live, or else stage it and return why. `instead_of` was live when the job began."""
+    releases = store.releases
+    if number == releases.live() or (not stage and releases.promote(number, instead_of)):
+        return []
+    releases.stage(number)
+    return [
+        "You asked for it to be staged." if stage else "Someone chose another release while this job ran."
+    ]
 
 
 def of_training(pool: Pool, roles: Roles) -> Pool:
-    """A release's pool with only the subjects who train today. A lost database has roles drawn again."""
+    """Return the pool without those who do not train today, as after a lost database redraws the roles."""
     return Pool(pool.table.filter(pl.col("subject").is_in(roles.training["subject"].implode())))

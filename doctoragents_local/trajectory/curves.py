@@ -13,6 +13,8 @@ HALVINGS = 6
 
 
 class Point(BaseModel):
+    """How well retrieval does at one size of the pool and one k."""
+
     size: int
     k: int
     distance: float  # 1 minus the cosine, on average
@@ -21,7 +23,7 @@ class Point(BaseModel):
 
 
 def pool_curves(pool: Pool, runs: Sequence[Reading], y: Array, ks: Sequence[int]) -> list[Point]:
-    """On nested, random parts of the pool, for patients who are not in it."""
+    """Measure retrieval from nested, random parts of the pool, for patients who are not in it."""
     vectors = {at: run.vector for at, run in enumerate(runs) if run.vector is not None}
     order = np.random.default_rng(0).permutation(len(pool))
     labels, y = pool.table["label"].to_numpy()[order], y[list(vectors)]

@@ -15,17 +15,19 @@ CASE_FROM, CONTROL_UP_TO = 6, 4
 
 
 def accepted(run: Reading, case: bool) -> bool:
+    """Return whether a run's score agrees with the outcome, so that tuning may learn from it."""
     return run.score is not None and (run.score >= CASE_FROM if case else run.score <= CONTROL_UP_TO)
 
 
 class Examples(Sequence[Example]):
-    """In the order of their hashes, which does not depend on which chain ended first."""
+    """Training examples in a file, in the order of their hashes, whichever chain ended first."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
         self._places: list[tuple[bytes, int, int]] = []  # hash, offset and size
 
     def extend(self, examples: Iterable[Example]) -> None:
+        """Write more examples to the file."""
         for example in examples:
             content = json.dumps(astuple(example)).encode()
             place = (
@@ -37,6 +39,7 @@ class Examples(Sequence[Example]):
 
     @property
     def digest(self) -> str:
+        """A hash of all the examples."""
         return hashlib.sha256(b"".join(hashed for hashed, _, _ in self._places)).hexdigest()
 
     def __len__(self) -> int:

@@ -7,7 +7,10 @@ from doctoragents_local.data.samples import Samples
 
 
 def with_extracted(folder: Path, extract: Extract, samples: Samples, *, read: bool = True) -> Samples:
-    """The samples with their extracted events, if dal.toml asks for them. What is new is `read` first."""
+    """Return the samples with their extracted events, if dal.toml asks for them.
+
+    With `read`, the LLM first reads any record that is new.
+    """
     if not extract.config.trajectory.extracted:
         return samples
     from doctoragents_local.trajectory.extraction import joined

@@ -33,6 +33,7 @@ _EVENTS = pl.List(pl.Struct({"ago": pl.Float64, "code": pl.String, "value": pl.F
 
 
 def joined(folder: Path, tables: Extract, samples: Samples, *, read: bool) -> Samples:
+    """Return the samples with their extracted events. With `read`, new records are read first."""
     config, name, records = tables.config, tables.config.trajectory.extracted, records_of(tables)
     assert name
     wanted = wanted_readings(records, config, name)
@@ -48,13 +49,13 @@ def joined(folder: Path, tables: Extract, samples: Samples, *, read: bool) -> Sa
 
 
 def records_of(tables: Extract) -> Records:
-    """Their samples have the same numbers as the tabular job's."""
+    """Return the records of an extract, whose samples have the same numbers as a tabular job's."""
     tables = replace(tables, config=tables.config.for_notes())
     return Records(tables, build_samples(tables, elsewhere=True))
 
 
 def reader_name(llm: LLM, named: str | None) -> str:
-    """One that either back end can find the model by."""
+    """Return a name by which either back end finds this model. It must agree with dal.toml's, `named`."""
     known = llm.backend == "vllm" and llm.preset.name in presets()
     name = llm.preset.name + mark_of(llm.name) if known else llm.name
     if named and not same_name(named, name):
@@ -68,6 +69,7 @@ def _method(config: Config, name: str) -> Method:
 
 
 def wanted_readings(records: Records, config: Config, name: str) -> pl.DataFrame:
+    """Return a row for each sample, with the digest of its record and of how it is to be read."""
     cohort, how = records.samples.cohort, digest(_method(config, name).model_dump(), name)
     digests = pl.Series([digest(record.digest, how) for record in records.of(cohort)])
     return cohort.select("sample", "row", "subject", "time", digest=digests)
@@ -85,7 +87,8 @@ def _stored(store: Store, wanted: pl.DataFrame) -> pl.DataFrame:
 def read_findings(
     session: Session, records: Records, wanted: pl.DataFrame, config: Config, name: str
 ) -> pl.DataFrame:
-    store, reader = session.calls.store, RecordReader(session.llm, _method(config, name))
+    """Return the events of each `wanted` reading, first reading and storing those that are new."""
+    store, reader = session.job.store, RecordReader(session.llm, _method(config, name))
     known = _stored(store, wanted)
     new = wanted.join(known, on="sample", how="anti")
     events: list[list[dict[str, Any]] | None] = [None] * new.height
@@ -113,5 +116,6 @@ def _as_events(finding: Finding) -> list[dict[str, Any]]:
 
 
 def as_event_rows(found: pl.DataFrame) -> pl.DataFrame:
+    """Return a row for each event of the readings, in the cohort's order and oldest first."""
     events = found.explode("events").drop_nulls("events").unnest("events")
     return events.sort("row", -pl.col("ago"), "code")

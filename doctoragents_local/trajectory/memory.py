@@ -10,6 +10,8 @@ from doctoragents_local.trajectory.record import Entry, escape
 
 @dataclass(frozen=True)
 class Finding:
+    """A claim whose quote was found in the record, with the date of its entry."""
+
     entry: int
     ago: float
     at: str
@@ -19,17 +21,20 @@ class Finding:
 
     @property
     def line(self) -> str:
+        """The finding as a line of a prompt."""
         return escape(f'{self.at}: {self.name}{"" if self.present else " (absent)"}, "{self.quote}"')
 
 
 class Memory:
+    """The findings of one reading so far, each once a timestamp."""
+
     def __init__(self) -> None:
         self.findings: list[Finding] = []
         self.unsupported = 0  # claims whose quote the chunk does not hold
         self._seen: set[tuple[str, str, bool]] = set()
 
     def add(self, claims: Iterable[Claim], entries: Sequence[Entry]) -> None:
-        """A quote must stand in the entry that it cites, or else in exactly one other of the chunk."""
+        """Keep each claim whose quote is in the entry that it cites, or in exactly one other of the chunk."""
         texts = [(entry, f" {words(entry.text)} ") for entry in entries]
         for claim in claims:
             quote, name = words(claim.quote), words(claim.finding)
@@ -48,7 +53,7 @@ class Memory:
         self.findings.sort(key=lambda finding: finding.entry)
 
     def by_importance(self) -> list[Finding]:
-        """For a memory that outgrows a prompt: each finding's latest mention, its first, then the rest."""
+        """Order the findings for a prompt that may lack room: latest mentions, first ones, then the rest."""
         latest = {(each.name, each.present): each for each in self.findings}
         first = {(each.name, each.present): each for each in reversed(self.findings)}
         recent = sorted(latest.values(), key=lambda each: -each.entry)
@@ -56,6 +61,6 @@ class Memory:
 
 
 def words(text: str) -> str:
-    """Without letter case, spacing or punctuation, except for what changes a number."""
+    """Normalise text: drop letter case, spacing and punctuation, except for what changes a number."""
     text = text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
     return " ".join(re.findall(r"(?:(?<!\w)-)?\d+(?:[.,]\d+)*|[^\W\d_]+|[<>]", text.casefold()))

@@ -20,6 +20,8 @@ RECALLED = 10  # the latest entries of the memory, which a worker sees
 
 
 class Claim(BaseModel):
+    """A finding as a worker reports it, before its quote is checked."""
+
     entry: int
     quote: str
     finding: str
@@ -36,13 +38,15 @@ class Notes(BaseModel):
 
 
 class Decision(BaseModel):
-    """The score is one digit, because many tokenizers would spend two tokens on 10. Users see it plus 1."""
+    """A manager's reply. Its score is one digit, as 10 often takes two tokens. Users see it plus 1."""
 
     rationale: str
     score: Literal[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]
 
 
 class Method(BaseModel):
+    """The question, prompts and sizes by which records are read. A release keeps its own."""
+
     model_config = ConfigDict(frozen=True)
 
     background: str
@@ -55,7 +59,7 @@ class Method(BaseModel):
 
     @staticmethod
     def of(config: Config, preset: Preset) -> "Method":
-        """Sizes come from the preset and never from a server's context, which would change results unseen."""
+        """Build a study's method. Sizes come from the preset: a server's context could change unnoticed."""
         if not config.task.background.strip():
             raise InputError(
                 'dal trajectory needs the question in words.\nAdd  background = "..."  to [task].'
@@ -75,33 +79,38 @@ class Method(BaseModel):
         )
 
     def prompt(self, role: Role, **values: Any) -> tuple[str, str]:
-        """The system and user messages. Every value that is not `Markup` is escaped."""
+        """Render the system and user messages. Every value that is not `Markup` is escaped."""
         values |= {"background": self.background, "findings": self.findings}
         made = _template(self.prompts[role]).make_module(values)
         return str(vars(made)["system"]).strip(), str(made).strip()
 
     def notes(self, first: int, last: int) -> type[Notes]:
-        """For a chunk with these entries. Every text is bounded, so that a reply ends in time."""
+        """Return the form of a worker's reply to entries `first` to `last`, with every text bounded."""
         return _notes(self.summary_characters, self.chunk_events, self.findings, first, last)
 
     @property
     def decision(self) -> type[Decision]:
+        """The form of a manager's reply."""
         return _decision(self.summary_characters)
 
     @property
     def claim_tokens(self) -> int:
+        """The most tokens that one claim takes."""
         return sum(_lengths(self.summary_characters)) // 2 + 25
 
     @property
     def notes_tokens(self) -> int:
+        """The most tokens that a worker's reply takes."""
         return self.summary_characters * 2 // 3 + self.chunk_events * self.claim_tokens + 30
 
     @property
     def decision_tokens(self) -> int:
+        """The most tokens that a manager's reply takes."""
         return self.summary_characters // 2 + 30
 
 
 def text(most: int) -> Any:
+    """Return a pydantic field type for 1 to `most` characters."""
     return Annotated[str, Field(min_length=1, max_length=most)]
 
 

@@ -27,6 +27,8 @@ SCHEMA = pl.Schema(
 
 @dataclass(frozen=True)
 class Neighbour:
+    """An entry of the pool that is similar to the patient being read."""
+
     subject: str = field(repr=False)
     label: int
     score: int
@@ -36,11 +38,14 @@ class Neighbour:
 
     @property
     def line(self) -> str:
+        """The neighbour as a line of the manager's prompt."""
         outcome = "happened" if self.label else "did not happen"
         return f'<other score="{self.score - 1}" outcome="{outcome}">{escape(self.rationale)}</other>'
 
 
 class Pool:
+    """The pool's entries and their embeddings, in memory."""
+
     def __init__(self, table: pl.DataFrame) -> None:
         self.table = table.rechunk()
         vectors = table["embedding"]
@@ -54,7 +59,7 @@ class Pool:
         return self.table.height
 
     def nearest(self, vector: Vector, k: int, subject: str) -> list[Neighbour]:
-        """By cosine, the nearest first, and never a sample of this subject."""
+        """Return the k nearest entries by cosine, nearest first, and never a sample of this subject."""
         if not len(self):
             return []
         similarity: Vector = self.vectors @ vector
@@ -64,7 +69,10 @@ class Pool:
 
 
 def top(similarity: Vector, k: int) -> NDArray[np.intp]:
-    """Rounded, with ties in the pool's order, so that the last bits of a sum do not change a prompt."""
+    """Return the positions of the k greatest similarities.
+
+    They are rounded, with ties in the pool's order, so that the last bits of a sum do not change a prompt.
+    """
     k = min(k, len(similarity))
     rounded = similarity.round(5)
     near = np.flatnonzero((rounded >= np.partition(rounded, -k)[-k]) & np.isfinite(rounded))

@@ -2,18 +2,21 @@
 
 import hashlib
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import groupby
+from pathlib import Path
 from xml.sax import saxutils
 
 import polars as pl
 
+from doctoragents_local.data.config import Config
 from doctoragents_local.data.durations import DAY
-from doctoragents_local.data.extract import Extract
-from doctoragents_local.data.samples import Samples
+from doctoragents_local.data.extract import Extract, read_extract
+from doctoragents_local.data.folder import as_frames
+from doctoragents_local.data.samples import Samples, build_samples
 from doctoragents_local.data.times import BORN, TIMELESS
 from doctoragents_local.data.variables import WORD_LENGTH
 
@@ -36,10 +39,11 @@ class Entry:
 
     @property
     def text(self) -> str:
+        """The body as plain text."""
         return saxutils.unescape(_SAME.sub(r"[as in entry \1]", self.body))
 
     def xml(self, previous: "Entry | None") -> str:
-        """The date is left out where the entry above has just given it."""
+        """Return the entry as XML, without its date if the `previous` entry has just given that."""
         day, _, clock = self.at.partition(", ")
         at = clock if clock and previous and previous.at.partition(", ")[0] == day else self.at
         if self.kind is None:
@@ -50,6 +54,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Record:
+    """All that may be read of one sample: its demographics, and its entries up to the prediction time."""
+
     subject: str = field(repr=False)  # for the cache and the pool, never for a prompt
     time: float
     now: str
@@ -58,10 +64,12 @@ class Record:
 
     @property
     def patient(self) -> str:
+        """The demographics as XML."""
         return f"<patient>{escape(self.demographics)}</patient>"
 
     @cached_property
     def digest(self) -> str:
+        """A hash of all that a prompt can show of the record."""
         digest = hashlib.sha256(f"{self.now}{self.patient}".encode())
         for entry in self.entries:
             digest.update(entry.xml(None).encode())
@@ -69,7 +77,7 @@ class Record:
 
 
 class Records:
-    """Each record is made when it is asked for, and from its own sample alone."""
+    """The records of some samples. Each is made when it is asked for, and from its own sample alone."""
 
     def __init__(self, extract: Extract, samples: Samples) -> None:
         self.extract, self.samples = extract, samples
@@ -77,7 +85,7 @@ class Records:
         self._standing, self._ages = _codes(extract, TIMELESS), _codes(extract, BORN)
 
     def of(self, cohort: pl.DataFrame, *, repeats: bool = False) -> Iterator[Record]:
-        """With `repeats`, copied text stays, for readers who may not see its first place."""
+        """Yield each row's record. With `repeats`, copied text stays, for readers who see only a part."""
         for sample, subject, time in cohort.select("sample", "subject", "time").iter_rows():
             static = _rows(self.samples.static, sample).row(0, named=True)
             facts = [f"{name}: {value}" for name, value in static.items() if value and name != "sample"]
@@ -136,6 +144,20 @@ class Records:
         return moment.isoformat("T").replace("T00:00:00", "").replace("T", ", ").removesuffix(":00")
 
 
+def read_records(folder: Path, config: Config, data: object, *, labelled: bool) -> Records:
+    """Read the records in `data`: a folder, a frame for each table, or None for the study's own."""
+    frames = as_frames(data) if isinstance(data, Mapping) else None
+    extract = read_extract(
+        config, data_root(folder, config, data), labelled=labelled, frames=frames, named=True
+    )
+    return Records(extract, build_samples(extract, elsewhere=True))
+
+
+def data_root(folder: Path, config: Config, data: object) -> Path:
+    """Return the folder that `data` names, or else the study's data folder."""
+    return Path(data).resolve() if isinstance(data, str | Path) else folder / config.data
+
+
 class _Earlier:
     """The lines of a record's notes so far."""
 
@@ -173,6 +195,7 @@ def _common(lines: list[str], at: int, old: list[str], start: int) -> int:
 
 
 def escape(text: str) -> str:
+    """Escape text for XML, with a space for each character that XML forbids."""
     return saxutils.escape(_NOT_XML.sub(" ", text))
 
 

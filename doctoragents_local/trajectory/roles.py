@@ -25,6 +25,8 @@ VALIDATION, TEST = ROLES.index("validation"), ROLES.index("test")
 
 @dataclass(frozen=True)
 class Roles:
+    """A study's labelled samples, split into training, validation and test."""
+
     inputs: Inputs
     records: Records
     training: pl.DataFrame  # rows of the cohort
@@ -34,19 +36,21 @@ class Roles:
 
     @property
     def config(self) -> Config:
+        """The study's dal.toml, as a reader of notes sees it."""
         return self.inputs.extract.config
 
     def labels(self, cohort: pl.DataFrame) -> Array:
+        """Return each row's outcome, 0 or 1."""
         return self.inputs.outcome.target(cohort)[:, 0]
 
     def some(self, cohort: pl.DataFrame, limit: int | None) -> pl.DataFrame:
-        """With cases and controls in proportion."""
+        """Return at most `limit` rows, with cases and controls in proportion."""
         return (
             cohort[np.sort(stratified_rows(self.labels(cohort).astype(np.int64), limit))] if limit else cohort
         )
 
     def save(self, store: Store) -> None:
-        """Before any patient is read, so that no result can bear on the split."""
+        """Store the new roles. Call it before any patient is read, so that no result can bear on them."""
         with store.connect() as db:
             self.inputs.split.save(db)
             db.register("incoming", self.decided)
@@ -54,6 +58,7 @@ class Roles:
 
 
 def notes_config(folder: Path) -> Config:
+    """Load dal.toml for a reader of notes, and refuse an outcome that is not binary."""
     config = load_config(folder).for_notes()
     if config.task.outcome != "binary":
         raise InputError(
@@ -63,7 +68,10 @@ def notes_config(folder: Path) -> Config:
 
 
 def read_roles(folder: Path, release: TrajectoryRelease | None = None) -> Roles:
-    """A `release` must have learned from the same question, and from records that were made the same way."""
+    """Read the study's data, and give each new subject a role.
+
+    It refuses a `release` that learned from another question, or from records that were made another way.
+    """
     config, store = notes_config(folder), Store(folder)
     if release:
         _check_unchanged(config, release)

@@ -8,7 +8,7 @@ from tests.trajectory.support import subjects
 
 
 def pooled(folder):
-    return set(releases.TrajectoryStore(folder).required(None).pool.table["subject"])
+    return set(releases.TrajectoryStore(folder).load().pool.table["subject"])
 
 
 def test_a_subject_who_is_left_only_in_a_pool_can_be_forgotten(learned):

@@ -283,8 +283,8 @@ def test_adapters_are_adopted_only_if_they_do_better(lung, tmp_path, monkeypatch
     workers, managers = trained
     assert len(managers) == sum(result.accepted_runs.values()) < len(workers)
     assert all("<similar>" in each.user and json.loads(each.reply)["score"] != 4 for each in managers)
-    shelf = TrajectoryStore(lung)
-    assert shelf.tuned_on(shelf.tunings()[0]) <= subjects(lung, "roles", "role = 'training'")
+    store = TrajectoryStore(lung)
+    assert store.tuned_on(store.tunings()[0]) <= subjects(lung, "roles", "role = 'training'")
 
     again = run(lung, "tune", llm=Spy(blind), weights=tmp_path)
     assert (again.adapters, again.adopted, again.usage.llm_calls, len(trained)) == (1, helps, 0, 2)
@@ -295,7 +295,7 @@ def test_adapters_are_adopted_only_if_they_do_better(lung, tmp_path, monkeypatch
         ("Notes", "worker-adapters" if helps else None),
         ("Decision", "manager-adapters" if helps else None),
     }
-    tuned_on = min(shelf.tuned_on(shelf.tunings()[0]))
+    tuned_on = min(store.tuned_on(store.tunings()[0]))
     assert subjects(lung, "calls", "adapter IS NOT NULL")
     assert "trajectory/worker-adapters/0001" in Study.open(lung).forget(tuned_on).trajectory
     assert not subjects(lung, "calls", "adapter IS NOT NULL")

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 from benchmarks.trajectory.scripted import tokens
 from doctoragents_local.data.config import Config
-from doctoragents_local.jobs.trajectory.predict import read_records
 from doctoragents_local.llm.vllm import _Choice, _digits
 from doctoragents_local.trajectory.calibration import Calibrator, at_threshold, youden
 from doctoragents_local.trajectory.chunks import as_xml, chunks
@@ -20,7 +19,7 @@ from doctoragents_local.trajectory.memory import Memory
 from doctoragents_local.trajectory.method import Claim
 from doctoragents_local.trajectory.pool import Pool
 from doctoragents_local.trajectory.reader import Reading, _keep
-from doctoragents_local.trajectory.record import Entry, Record, escape
+from doctoragents_local.trajectory.record import Entry, Record, escape, read_records
 
 LONG = "The patient was seen in the clinic today and has a cough that has lasted for three whole weeks."
 

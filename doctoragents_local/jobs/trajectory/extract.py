@@ -1,4 +1,4 @@
-"""`dal trajectory extract`."""
+"""`dal trajectory extract`: store each record's findings as events."""
 
 from pathlib import Path
 
@@ -14,10 +14,13 @@ from doctoragents_local.trajectory.extraction import (
     records_of,
     wanted_readings,
 )
-from doctoragents_local.trajectory.session import Options, ReaderResult, open_session
+from doctoragents_local.trajectory.options import ReaderOptions
+from doctoragents_local.trajectory.session import ReaderResult, open_session
 
 
 class Extracted(ReaderResult):
+    """How many events the records gave."""
+
     reader: str  # the value for `extracted` in dal.toml
     enabled: bool
     samples: int
@@ -27,15 +30,17 @@ class Extracted(ReaderResult):
     data: str
 
 
-def extract(folder: Path, options: Options) -> Extracted:
+def extract(folder: Path, options: ReaderOptions, *, output: str | Path | None) -> Extracted:
+    """Read the records that are new, store their findings, and copy all of them to `output`."""
     config, store = load_config(folder), Store(folder)
-    output, named = options.get("output"), config.trajectory.extracted
+    named = config.trajectory.extracted
     if output:
         export.check_target(Path(output), table_files(folder, config, folder / config.data))
     tables = read_extract(config, folder / config.data, labelled=True, stored=store.load)
     records = records_of(store.forgotten().removed_from(tables))
     cohort = records.samples.cohort
-    with open_session(folder, config, {"model": named} | options, cohort["subject"]) as session:
+    options = {**options, "model": options.get("model") or named}
+    with open_session(folder, config, options, cohort["subject"]) as session:
         name = reader_name(session.llm, named)
         found = read_findings(session, records, wanted_readings(records, config, name), config, name)
         events = as_event_rows(found)

@@ -1,74 +1,62 @@
-"""Bring the experience pool up to date with the known outcomes, and release it."""
+"""`dal trajectory learn`: bring the experience pool up to date with the known outcomes, and release it."""
 
-from collections.abc import Iterator
-from functools import partial
-from itertools import islice
 from pathlib import Path
-from typing import Any
-
-import polars as pl
 
 from doctoragents_local.data.config import within
-from doctoragents_local.data.store import Store, query
 from doctoragents_local.errors import DalError, HeldBack
 from doctoragents_local.llm.connect import open_embedder
-from doctoragents_local.llm.protocol import Embedder
-from doctoragents_local.trajectory.calls import digest
-from doctoragents_local.trajectory.choosing import choose, publish
-from doctoragents_local.trajectory.pool import SCHEMA, Pool
-from doctoragents_local.trajectory.reader import Arm, Reading
+from doctoragents_local.trajectory.choosing import choose, promote_or_stage, write_release
+from doctoragents_local.trajectory.growth import Growth, grow
+from doctoragents_local.trajectory.options import ReaderOptions
 from doctoragents_local.trajectory.releases import TrajectoryManifest, TrajectoryStore
-from doctoragents_local.trajectory.roles import Roles, read_roles
-from doctoragents_local.trajectory.session import Options, ReaderResult, Session, open_session
-
-SAVED_AT_ONCE = 500  # entries
+from doctoragents_local.trajectory.roles import read_roles
+from doctoragents_local.trajectory.session import ReaderResult, open_session
 
 
-class Growth(ReaderResult):
-    pool: int  # entries
-    added: int
-    removed: int
-    embedded_again: int
-    failed: int
-    embedder: str
+class Learned(Growth, ReaderResult):
+    """The pool, and the release that holds it."""
 
-
-class Learned(Growth):
     release: int
+    live: bool
+    staged_because: list[str]
     k: int
     adapters: int | None
     validation_auroc: float  # optimistic, since these patients chose k
     data: str
 
 
-def learn(folder: Path, options: Options) -> Learned:
-    roles, shelf = read_roles(folder), TrajectoryStore(folder)
-    live = live_manifest(shelf)
+def learn(
+    folder: Path, options: ReaderOptions, *, embedder: str | None, accept: bool, stage: bool
+) -> Learned:
+    """Grow the pool, choose k and the calibration, and release them with the live release's adapters."""
+    roles, store = read_roles(folder), TrajectoryStore(folder)
+    was_live = store.releases.live()
+    live = _manifest(store, was_live)
     subjects, earlier = roles.inputs.cohort["subject"], live.model if live else None
     with open_session(folder, roles.config, options, subjects, earlier=earlier) as session:
         configured = roles.config.trajectory.embedder
-        name = (
-            options.get("embedder") or (configured and within(folder, configured)) or (live and live.embedder)
-        )
-        embedder = session.own_embedder = session.own_embedder or open_embedder(
+        name = embedder or (configured and within(folder, configured)) or (live and live.embedder)
+        encoder = session.own_embedder = session.own_embedder or open_embedder(
             name or session.llm.preset.embedder
         )
-        pool, growth = grow(session, roles, embedder)
+        pool, growth = grow(session, roles, encoder)
         if not len(pool):
             raise HeldBack(
                 "No training patient could be read, so there is no pool.\nUse a more capable model."
             )
         tuning = live.tuning if live else None
-        if tuning and not (shelf.suits(tuning, session.llm, session.method) and shelf.tuned_on(tuning)):
+        if tuning and not (store.suits(tuning, session.llm, session.method) and store.tuned_on(tuning)):
             session.warnings.append(f"Adapters {tuning.number} are retired, or do not suit this release.")
             tuning = None
-        choice = choose(session, roles, tuning, pool, embedder.name)
-        release = publish(
-            session, roles, tuning, pool, embedder.name, choice, accept=bool(options.get("accept"))
-        )
+        choice = choose(session, roles, tuning, pool, encoder.name)
+        number = write_release(session, roles, tuning, pool, encoder.name, choice, accept=accept)
+        reasons = promote_or_stage(store, number, instead_of=was_live, stage=stage)
         return Learned(
-            **dict(growth) | session.facts,
-            release=release,
+            **dict(growth),
+            **session.facts,
+            release=number,
+            live=not reasons,
+            staged_because=reasons,
             k=choice.k,
             adapters=tuning.number if tuning else None,
             validation_auroc=choice.value("auroc"),
@@ -76,84 +64,9 @@ def learn(folder: Path, options: Options) -> Learned:
         )
 
 
-def live_manifest(shelf: TrajectoryStore) -> TrajectoryManifest | None:
-    """None also where it is damaged, which learning again mends."""
+def _manifest(store: TrajectoryStore, number: int | None) -> TrajectoryManifest | None:
+    """Return a release's manifest, or None if there is none or it is damaged, which learning again mends."""
     try:
-        return shelf.manifest(live) if (live := shelf.releases.live()) else None
+        return store.releases.manifest(number) if number else None
     except DalError:
         return None
-
-
-def sampling(roles: Roles) -> Arm:
-    return Arm(runs=roles.config.trajectory.runs, temperature=roles.config.trajectory.temperature)
-
-
-def grow(session: Session, roles: Roles, embedder: Embedder) -> tuple[Pool, Growth]:
-    """An entry stands until its record, its label, the model or the method changes."""
-    store, arm, key = Store(session.folder), sampling(roles), ["subject", "time", "digest"]
-    roles.save(store)
-    how = digest(
-        session.method.model_dump(), session.model.preset, session.model.name, arm.runs, arm.temperature
-    )
-    labels = roles.labels(roles.training).astype(int).tolist()
-    records = zip(roles.records.of(roles.training), labels, strict=True)
-    wanted = roles.training.with_columns(
-        digest=pl.Series([digest(record.digest, label, how) for record, label in records]),
-        label=pl.Series(labels),
-    )
-    stored = _read(store)
-    kept, stale = (stored.join(wanted, on=key, how=side) for side in ("semi", "anti"))
-    other = kept.filter(pl.col("embedder") != embedder.name)
-    _replace(store, stale, SCHEMA.to_frame())
-    for part in other.iter_slices(SAVED_AT_ONCE):
-        session.reporter.doing("Embedding the pool again")
-        _replace(store, part, _embedded(part.to_dicts(), embedder))
-
-    new = wanted.join(kept, on=key, how="anti", maintain_order="left")
-    chains = session.each("Learning", roles.records.of(new), new.height, partial(session.reader.run, arm=arm))
-    entries, added = _entries(new, chains), 0
-    while part_entries := list(islice(entries, SAVED_AT_ONCE)):
-        _replace(store, SCHEMA.to_frame(), _embedded(part_entries, embedder))
-        added += len(part_entries)
-    if failed := new.height - added:
-        session.warnings.append(
-            f"Every run failed for {failed:,} training samples, which are not in the pool."
-        )
-    pool = Pool(_read(store))
-    removed = stale.join(pool.table, on=key[:2], how="anti").height
-    counts = {"added": added, "removed": removed, "embedded_again": other.height, "failed": failed}
-    return pool, Growth(**session.facts, **counts, pool=len(pool), embedder=embedder.name)
-
-
-def _entries(samples: pl.DataFrame, chains: Iterator[tuple[int, list[Reading]]]) -> Iterator[dict[str, Any]]:
-    """The run with the highest score for a case, and the lowest for a control, right or wrong."""
-    for at, runs in chains:
-        sample = samples.select("subject", "time", "digest", "label").row(at, named=True)
-        if whole := [run for run in runs if not run.failure]:
-            best = (max if sample["label"] else min)(whole, key=lambda run: (run.score, run.expected))
-            assert best.last
-            findings = sorted({each.name for each in best.memory.findings if each.present})
-            said = {"score": best.score, "summary": best.last.summary, "rationale": best.rationale}
-            yield sample | said | {"findings": findings}
-
-
-def _embedded(entries: list[dict[str, Any]], embedder: Embedder) -> pl.DataFrame:
-    vectors = (
-        {"embedder": embedder.name, "embedding": embedder.embed(each["summary"]).tolist()} for each in entries
-    )
-    return pl.DataFrame(
-        [entry | vector for entry, vector in zip(entries, vectors, strict=True)], schema=SCHEMA
-    )
-
-
-def _read(store: Store) -> pl.DataFrame:
-    with store.connect() as db:
-        table: pl.DataFrame = db.sql(query("trajectory_pool_read")).pl()
-    return table
-
-
-def _replace(store: Store, old: pl.DataFrame, new: pl.DataFrame) -> None:
-    with store.connect() as db:
-        for rows, name in ((old, "trajectory_pool_remove"), (new, "trajectory_pool_add")):
-            db.register("incoming", rows)
-            db.execute(query(name))

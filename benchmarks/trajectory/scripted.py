@@ -12,6 +12,7 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
@@ -71,6 +72,11 @@ def answer(user: str, schema: dict, temperature: float, seed: int) -> tuple[dict
     return {"rationale": rationale, "score": score}, [weight / sum(weights) for weight in weights]
 
 
+@cache
+def _schema(output) -> dict:
+    return output.model_json_schema()
+
+
 class Scripted:
     """Meets the LLM protocol."""
 
@@ -89,9 +95,7 @@ class Scripted:
         return [self.reply(request) for request in requests]
 
     def reply(self, request) -> Reply:
-        value, digits = answer(
-            request.user, request.output.model_json_schema(), request.temperature, request.seed
-        )
+        value, digits = answer(request.user, _schema(request.output), request.temperature, request.seed)
         return Reply(json.dumps(value), "stop", tokens(request.user), 10, 0.0, digits and tuple(digits))
 
     def close(self) -> None:

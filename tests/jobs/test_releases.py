@@ -1,10 +1,13 @@
 import json
+import shutil
 
 import pytest
+from click.testing import CliRunner
 
 from doctoragents_local import DalError, Study
+from doctoragents_local.cli import main
 from doctoragents_local.release import manifest, releases
-from tests.support import dal, dal_json, edit_file
+from tests.support import edit_file
 
 
 @pytest.fixture
@@ -14,12 +17,16 @@ def upgraded(monkeypatch):
         monkeypatch.setattr(module, "libraries", lambda: versions)
 
 
-def test_under_other_versions_a_release_that_reproduces_its_predictions_is_used(registry, request):
-    with Study.open(registry.folder) as study:
-        before = study.predict()
-        request.getfixturevalue("upgraded")
-        study._verified = {}
-        assert study.predict().equals(before)
+def releases_command(folder, *args, code=0):
+    done = CliRunner().invoke(main, ["-C", str(folder), "releases", *map(str, args)])
+    assert done.exit_code == code, done.output
+    return done
+
+
+def test_under_other_versions_a_release_that_reproduces_its_predictions_passes(registry, upgraded, runner):
+    release = releases.Releases(registry.folder).load()
+    assert release.manifest.changed_libraries()
+    release.verify(runner)
 
 
 def test_one_that_does_not_is_refused_until_retrain_rebuilds_it(registry, upgraded, monkeypatch):
@@ -40,9 +47,9 @@ def test_one_that_does_not_is_refused_until_retrain_rebuilds_it(registry, upgrad
 def test_retrain_rebuilds_a_damaged_fit_and_no_damaged_release_can_be_chosen(registry):
     (registry.folder / "releases/0001/linear.fitted").write_bytes(b"")
     assert registry.retrain().live == 2
-    assert "damaged" in dal(registry.folder, "releases", "use", 1, code=1).stderr
-    assert "no release 7" in dal(registry.folder, "releases", "use", 7, code=2).stderr
-    listed = dal_json(registry.folder, "releases", "list")["releases"]
+    assert "damaged" in releases_command(registry.folder, "use", 1, code=1).stderr
+    assert "no release 7" in releases_command(registry.folder, "use", 7, code=2).stderr
+    listed = json.loads(releases_command(registry.folder, "list", "--json").stdout)["releases"]
     assert [(each["state"], bool(each["damage"])) for each in listed] == [("kept", True), ("live", False)]
 
 
@@ -50,12 +57,13 @@ def test_the_weights_in_the_manifest_cannot_change_unseen(registry):
     path = registry.folder / "releases/0001/manifest.json"
     edit_file(path, str(json.loads(path.read_text())["ensemble"]["weights"]["linear"]), "0.5")
     with pytest.raises(DalError, match=r"manifest\.json has changed"):
-        Study.open(registry.folder).predict()
+        releases.Releases(registry.folder).load()
 
 
 def test_going_back_to_a_release_that_knew_a_forgotten_subject_says_so(registry):
     study = Study.open(registry.folder)
     assert study.use(1) == []
     study.forget("P0007")
-    assert study.use(registry.retrain().refit.release) == []
-    assert "since been forgotten" in dal(registry.folder, "releases", "use", 1).stderr
+    shutil.copytree(registry.folder / "releases/0001", registry.folder / "releases/0002")  # as if made since
+    assert study.use(2) == []
+    assert "since been forgotten" in releases_command(registry.folder, "use", 1).stderr

@@ -6,18 +6,19 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from benchmarks.trajectory.scripted import Hashed
 from doctoragents_local import Study
 from doctoragents_local.report.files import kept
 from tests.risks.simulation import Design, people
 from tests.storage import archives
-from tests.support import edit_table
-from tests.trajectory.support import Spy
+from tests.support import edit_file, edit_table
+from tests.trajectory.support import Spy, run
 
 
 def each(*kinds):
-    found = [path for kind in kinds for path in sorted(Path(__file__).parent.glob(f"*-{kind}.tar.xz"))]
-    assert len(found) >= len(kinds)
+    """Each kind's archive of the first released format, which must exist, and any of later formats."""
+    here = Path(__file__).parent
+    released = {here / f"database-5-release-1-{kind}.tar.xz" for kind in kinds}
+    found = sorted(released | {path for kind in kinds for path in here.glob(f"*-{kind}.tar.xz")})
     return pytest.mark.parametrize("study", found, ids=lambda path: path.name, indirect=True)
 
 
@@ -27,11 +28,14 @@ def study(request, tmp_path):
         tar.extractall(tmp_path, filter="data")
     with Study.open(tmp_path) as opened:
         assert not opened.audit().problems
+        listed = [*opened.releases(), *opened.trajectory.releases()]
+        assert [(each.state, each.damage) for each in listed] == [("live", None)]
         yield opened
 
 
 def assert_as_it_was(study, table):
     expected = pl.read_csv(study.folder / "expected.csv")["prediction"].to_list()
+    assert len(set(expected) - {None}) > 1
     assert table["prediction"].to_list() == pytest.approx(expected, abs=1e-5)
 
 
@@ -41,7 +45,6 @@ def test_the_present_format_is_kept_too():
 
 @each("holdout")
 def test_a_searched_study_keeps_its_history_and_its_erasures(study):
-    assert [(each.state, each.damage) for each in study.releases()] == [("live", None)]
     assert any(trial.verdict == "accepted" for step in study.history().steps for trial in step.trials)
     assert_as_it_was(study, study.predict())
     assert not study.report(refits=0).warnings
@@ -69,15 +72,16 @@ def test_a_risk_that_left_out_the_lost_is_put_right_by_the_first_night(study):
     truth, inflated = people(Design("binary", subjects=900))["truth"].mean(), study.predict()
     assert_as_it_was(study, inflated)
     assert study.retrain().status == "live"
-    assert (
-        study.predict()["prediction"].mean()
-        == pytest.approx(truth, abs=0.04)
-        != inflated["prediction"].mean()
-    )
+    assert inflated["prediction"].mean() > truth + 0.04
+    assert study.predict()["prediction"].mean() == pytest.approx(truth, abs=0.04)
 
 
 @each("trajectory")
 def test_a_trajectory_release(study):
-    assert_as_it_was(study, study.trajectory.predictions(llm=(llm := Spy()), encoder=Hashed()).table)
+    assert_as_it_was(study, run(study.folder, "predictions", llm=(llm := Spy())).table)
     assert not llm.requests
-    assert study.trajectory.learn(llm=Spy(), encoder=Hashed()).added == 0
+    edit_file(study.folder / "dal.toml", "[3, 5]", "[1]")
+    learned = run(study.folder, "learn")
+    assert (learned.added, learned.release, learned.live) == (0, 2, True)
+    assert study.trajectory.use(1) == []
+    assert_as_it_was(study, run(study.folder, "predictions").table)

@@ -1,11 +1,15 @@
 import json
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from unittest.mock import patch
 
+import polars as pl
 from click.testing import CliRunner
 
 from benchmarks.trajectory.scripted import Hashed, Scripted
 from doctoragents_local import Study
 from doctoragents_local.cli import main
+from doctoragents_local.data.store import Store
 from tests.support import sql
 
 SETTINGS = "[trajectory]\nchunk_tokens = 250\nruns = 2\nneighbours = [3, 5]\n"
@@ -32,9 +36,32 @@ class Spy(Scripted):
         return [request.user for request in self.requests if request.output.__name__ == kind]
 
 
+@contextmanager
+def database_kept_open():
+    """A job opens and closes the database for each batch, which takes half of a scripted job's time.
+
+    A spare connection keeps it loaded. Jobs through `cli` go without.
+    """
+    spare, open_database = {}, Store._open
+
+    def opened(store):
+        if store.path not in spare:
+            spare[store.path] = stack.enter_context(open_database(store))
+        return open_database(store)
+
+    with ExitStack() as stack, patch.object(Store, "_open", opened):
+        yield
+
+
 def run(folder, job, *args, llm=None, **options):
     method = getattr(Study.open(folder).trajectory, job)
-    return method(*args, **{"llm": llm or Spy(), "encoder": Hashed()} | options)
+    with database_kept_open():
+        return method(*args, **{"llm": llm or Spy(), "encoder": Hashed()} | options)
+
+
+def few(folder):
+    """The first three patients, as `data`."""
+    return {"cohort.csv": pl.read_csv(folder / "cohort.csv").head(3)}
 
 
 def cli(folder, *args, codes=(0,)):

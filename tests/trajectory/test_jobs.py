@@ -16,7 +16,7 @@ from doctoragents_local.llm.protocol import LLMError
 from doctoragents_local.trajectory.releases import ReaderModel, TrajectoryStore
 from doctoragents_local.trajectory.roles import ROLES, read_roles
 from tests.support import edit_file, edit_table, snapshot, sql
-from tests.trajectory.support import SETTINGS, Spy, append, cli, run, subjects
+from tests.trajectory.support import SETTINGS, Spy, append, cli, few, run, subjects
 
 ODD = "Seen with Mrs Quillwort, who keeps bees and has driven a long way to be here today."
 
@@ -122,6 +122,13 @@ def test_the_pool_holds_the_best_run_of_each_training_patient_alone(learned):
         assert path.is_symlink() or not stat.S_IMODE(path.stat().st_mode) & 0o077
 
 
+def test_scores_that_say_nothing_are_not_released(tmp_path):
+    folder = write_cohort(tmp_path, 25, visits=1, more=SETTINGS)
+    with pytest.raises(HeldBack, match="no better than chance"):
+        run(folder, "learn", llm=Spy(lambda *_: {"digits": (0.1,) * 10}))
+    assert Study.open(folder).trajectory.releases() == []
+
+
 @pytest.mark.filterwarnings("ignore::doctoragents_local.errors.DataWarning")
 def test_the_pool_follows_the_outcomes_and_a_release_stays_as_it_was(learned):
     before, roles = run(learned, "predict"), sql(learned, "SELECT * FROM trajectory_roles")
@@ -180,8 +187,8 @@ def test_a_release_tells_a_folders_weights_by_their_fingerprint(made, asked, sam
     assert ReaderModel(backend=backend, name=name, preset="scripted", url=None).is_(llm) == same
 
 
-def test_names_that_were_stored_without_a_fingerprint_still_find_their_model(lung):
-    llm = Spy()
+def test_names_that_were_stored_without_a_fingerprint_still_find_their_model(tmp_path):
+    lung, llm = write_cohort(tmp_path, 5, visits=1, more=SETTINGS), Spy()
     assert run(lung, "extract", llm=llm).reader == "scripted"
     edit_file(lung / "dal.toml", "[trajectory]\n", '[trajectory]\nextracted = "scripted"\n')
     llm.backend, llm.name = "vllm", "scripted@11111111"
@@ -193,22 +200,22 @@ def test_names_that_were_stored_without_a_fingerprint_still_find_their_model(lun
 
 @pytest.mark.filterwarnings("ignore::doctoragents_local.DataWarning")
 def test_pandas_frames_are_read_as_polars_ones_are(lung):
-    cohort = pl.read_csv(lung / "cohort.csv").head(2)
+    cohort = few(lung)["cohort.csv"]
     ours, theirs = (run(lung, "predict", data={"cohort.csv": each}) for each in (cohort, cohort.to_pandas()))
-    assert ours["prediction"].to_list() == theirs["prediction"].to_list()
+    assert ours["mean_score"].count() == 3
+    assert ours["mean_score"].equals(theirs["mean_score"])
 
 
-def test_adapters_are_not_trained_on_other_weights_than_the_servers(lung, tmp_path):
+def test_adapters_are_not_trained_on_other_weights_than_the_servers(learned, tmp_path, trained):
     llm = Spy()
     llm.name = "scripted@11111111"
-    (tmp_path / "config.json").write_text("{}")
-    run(lung, "learn", llm=llm)
     with pytest.raises(InputError, match="holds other weights"):
-        run(lung, "tune", llm=llm, weights=tmp_path)
+        run(learned, "tune", llm=llm, weights=tmp_path)
+    assert not trained
 
 
 def test_a_locked_holdout_is_the_test_set(tmp_path):
-    folder = write_cohort(tmp_path, 375, visits=1, more=SETTINGS.replace("runs = 2", "runs = 1"))
+    folder = write_cohort(tmp_path, 375, visits=1, more="[trajectory]\nruns = 1\nneighbours = [3]\n")
     run(folder, "learn")
     locked = {subject for (subject,) in sql(folder, "SELECT subject FROM splits WHERE locked")}
     assert len(locked) == 75
@@ -249,34 +256,26 @@ def test_evaluate_and_compare(learned, tmp_path):
     assert "40 samples of subjects whom it learned from" in other.warnings[0]
 
 
-def test_a_class_without_accepted_runs_is_not_trained_on(learned, tmp_path):
+def test_a_class_without_accepted_runs_is_not_trained_on(learned, tmp_path, trained):
     def low(request, reply):
         return {"text": '{"rationale": "Low.", "score": 0}'} if request.ends_in_digit else None
 
-    (tmp_path / "config.json").write_text("{}")
     with pytest.raises(HeldBack, match="No run of the cases scored 6 or more"):
         run(learned, "tune", llm=Spy(low), weights=tmp_path)
     assert [path.name for path in (learned / "trajectory").iterdir()] == ["releases"]
 
 
 @pytest.mark.parametrize("helps", [True, False])
-def test_adapters_are_adopted_only_if_they_do_better(lung, tmp_path, monkeypatch, helps):
-    def train(weights, examples, *_, **__):
-        trained.append(list(examples))
-        return {"adapter_config.json": b"{}", "adapter_model.safetensors": str(len(trained)).encode()}, [1.0]
-
+def test_adapters_are_adopted_only_if_they_do_better(lung, tmp_path, trained, helps):
     def blind(request, reply):
         """Either the untuned or the tuned manager cannot tell patients apart."""
         if request.ends_in_digit and not request.temperature and bool(request.adapter) != helps:
             return {"digits": (0.1,) * 10}
         return None
 
-    trained = []
-    monkeypatch.setattr("doctoragents_local.llm.lora.train", train)
-    (tmp_path / "config.json").write_text("{}")
-    run(lung, "learn", llm=Spy(blind))
-    result = run(lung, "tune", llm=(llm := Spy(blind)), weights=tmp_path)
-    assert (result.adopted, result.release) == (helps, 1 + helps)
+    run(lung, "learn", llm=Spy(blind), accept=True)
+    result = run(lung, "tune", llm=(llm := Spy(blind)), weights=tmp_path, stage=True)
+    assert (result.adopted, result.release, result.live) == (helps, 1 + helps, not helps)
     assert not any(
         each.temperature and not each.ends_in_digit for each in llm.requests
     )  # workers were cached
@@ -288,8 +287,9 @@ def test_adapters_are_adopted_only_if_they_do_better(lung, tmp_path, monkeypatch
 
     again = run(lung, "tune", llm=Spy(blind), weights=tmp_path)
     assert (again.adapters, again.adopted, again.usage.llm_calls, len(trained)) == (1, helps, 0, 2)
-    assert run(lung, "learn", llm=Spy(blind)).adapters == (1 if helps else None)
-    run(lung, "predictions", llm=(llm := Spy(blind)))
+    assert (again.release, again.live) == (1 + helps, True)
+    assert run(lung, "learn", llm=Spy(blind), accept=True).adapters == (1 if helps else None)
+    run(lung, "predictions", write_cohort(tmp_path / "unread", 1, seed=1), llm=(llm := Spy(blind)))
     used = {(each.output.__name__, each.adapter and each.adapter.path.parent.name) for each in llm.requests}
     assert used == {
         ("Notes", "worker-adapters" if helps else None),
@@ -301,7 +301,11 @@ def test_adapters_are_adopted_only_if_they_do_better(lung, tmp_path, monkeypatch
     assert not subjects(lung, "calls", "adapter IS NOT NULL")
     new = write_cohort(tmp_path / "new", 1, visits=1)
     assert ("adapters learned" in run(lung, "predictions", new).facts.warnings[0]) == helps
-    assert run(lung, "learn").adapters is None
+    assert run(lung, "learn", accept=True).adapters is None
+    if helps:
+        (lung / "trajectory/worker-adapters/0001/adapter_model.safetensors").write_bytes(b"")
+        with pytest.raises(DalError, match="worker-adapters/0001 is missing, or has changed"):
+            Study.open(lung).trajectory.use(2)
 
 
 def test_a_page_shows_notes_as_text_and_no_other_subject(learned):
@@ -309,7 +313,7 @@ def test_a_page_shows_notes_as_text_and_no_other_subject(learned):
         learned / "notes.csv",
         f'SYN00000,2016-01-01,visit,"<script>alert(1)</script></note> coughing up blood {ODD}"\n',
     )
-    [page] = run(learned, "predictions", pages=["SYN00000"]).facts.pages
+    [page] = run(learned, "predictions", few(learned), pages=["SYN00000"]).facts.pages
     text = page.read_text()
     assert "<script>" not in text
     assert "&lt;script&gt;alert(1)" in text
@@ -355,7 +359,8 @@ def test_a_forgotten_subject_leaves_no_trace_and_does_not_return(learned):
 def test_forgetting_reaches_files_that_the_database_does_not_know(learned):
     gone = min(subjects(learned, "pool"))
     backup = (learned / "dal.duckdb").read_bytes()
-    [page] = run(learned, "predictions", pages=[gone]).facts.pages
+    alone = {"cohort.csv": pl.read_csv(learned / "cohort.csv").filter(subject_id=gone)}
+    [page] = run(learned, "predictions", alone, pages=[gone]).facts.pages
     (learned / "dal.duckdb").write_bytes(backup)
     release = learned / "trajectory/releases/0001"
     draft = shutil.copy(release / "pool.parquet", release / ".pool.parquet.killed")
@@ -367,27 +372,22 @@ def test_forgetting_reaches_files_that_the_database_does_not_know(learned):
     assert (adapter / "retired").exists()
 
 
-def test_through_the_command_line_and_a_server(lung, monkeypatch):
-    for module in ("learn", "session"):
-        monkeypatch.setattr(f"doctoragents_local.jobs.trajectory.{module}.open_embedder", Hashed)
+def test_through_the_command_line_and_a_server(tmp_path, monkeypatch):
+    settings = "[trajectory]\nruns = 1\nneighbours = [3]\n"
+    lung = write_cohort(tmp_path / "lung", 25, visits=1, more=settings)
+    for module in ("jobs.trajectory.learn", "trajectory.session"):
+        monkeypatch.setattr(f"doctoragents_local.{module}.open_embedder", Hashed)
     with serving() as server:
         assert grow_pool(lung) is None
         assert "dal trajectory learn" in cli(lung, "evaluate", codes=(2,))
-        assert cli(lung, "learn", "--url", server.url)["pool"] == 30
-        data = write_cohort(lung.parent / "new", 3, seed=1)
+        assert cli(lung, "learn", "--url", server.url)["pool"] == 15
+        data = write_cohort(lung.parent / "new", 3, visits=1, seed=1)
         cli(lung, "predict", "--data", data, "-o", lung / "out.csv")
         table = pl.read_csv(lung / "out.csv")
-        assert table.columns == [
-            "subject_id",
-            "prediction_time",
-            "prediction",
-            "score",
-            "rationale",
-            "failure",
-        ]
+        added = ["prediction", "score", "mean_score", "rationale", "failure", "note"]
+        assert table.columns == ["subject_id", "prediction_time", *added]
         assert table["prediction"].count() == 3
-        config = (lung / "dal.toml").read_text()
-        (write_cohort(lung, 55, visits=5) / "dal.toml").write_text(config)
+        write_cohort(lung, 30, visits=1, more=settings)
         assert grow_pool(lung) == 3
     logged = [json.loads(line)["command"] for line in (lung / "audit.jsonl").read_text().splitlines()]
     assert logged == ["trajectory learn", "trajectory predict"]
@@ -403,25 +403,22 @@ def test_extracted_events_reach_their_own_sample_and_improve_the_tabular_model(t
             "[trajectory]",
             f'[llm]\nbackend = "vllm"\nurl = "{server.url}"\n[trajectory]',
         )
-        result = study.trajectory.extract(output=tmp_path / "events.csv")
+        result = run(folder, "extract", llm=(llm := Spy()), output=tmp_path / "events.csv")
         assert (result.reader, result.enabled, result.variables) == ("scripted", False, 6)
         events = pl.read_csv(tmp_path / "events.csv")
         assert events["ago"].min() >= 20
         assert "2001-01-01" not in events["prediction_time"]
         assert events.filter(code="extracted/nodule/value")["value"].is_between(4, 9).all()
-        assert all(
-            not chat["temperature"] and "score" not in str(chat["response_format"]) for chat in server.chats
-        )
+        assert {(each.temperature, each.output.__name__) for each in llm.requests} == {(0, "Notes")}
 
-        asked = len(server.chats)
         append(folder / "dal.toml", 'extracted = "scripted"\n')
         optimized = study.optimize(backend="none", steps=0)
         assert optimized.estimate.low > 0.7  # nothing but the notes bears on the outcome
         assert any("needs an LLM" in warning for warning in optimized.warnings)
-        assert len(server.chats) == asked
+        assert not server.chats
         with pytest.warns(DataWarning, match="needs an LLM"):
             new = study.predict(write_cohort(tmp_path / "new", 20, visits=5, seed=1))
-        assert len(server.chats) == asked + 20
+        assert len(server.chats) == 20
         cases = pl.read_csv(tmp_path / "new/cohort.csv")["label"] == 1
         assert new.filter(cases)["prediction"].mean() > new.filter(~cases)["prediction"].mean() + 0.2
     with pytest.raises(InputError, match="cannot be reached"):

@@ -14,6 +14,7 @@ import polars as pl
 from doctoragents_local.data.cells import BadCell
 from doctoragents_local.data.cohort import cohort_columns, parse_cohort
 from doctoragents_local.data.config import Config
+from doctoragents_local.data.deaths import ask_about_censored
 from doctoragents_local.data.dictionaries import described
 from doctoragents_local.data.events import event_columns, parse_events
 from doctoragents_local.data.folder import Folder
@@ -100,6 +101,10 @@ def read_extract(
             parsed = replace(parsed, rows=note_earlier_events(parsed.rows, config, others))
         elif table.outcome:
             parsed = with_outcomes(parsed, events, config, others)
+        else:
+            parsed = ask_about_censored(
+                parsed, events, config, Occurrences(folder, config.task, dict(learned))
+            )
         parsed = replace(parsed, clocks=parsed.clocks | others.clocks, settled=learned)
         return described(parsed, table, folder) if labelled else parsed
 

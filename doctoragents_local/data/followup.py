@@ -9,9 +9,9 @@ import polars as pl
 from doctoragents_local.data import followup_questions
 from doctoragents_local.data.config import Config
 from doctoragents_local.data.cutoff import extract_end, register_end
+from doctoragents_local.data.deaths import may_record_deaths
 from doctoragents_local.data.incidence import COMPETING, EVENT
 from doctoragents_local.data.keys import OutcomeEvent
-from doctoragents_local.data.labels import means_death
 from doctoragents_local.data.matching import cases_and_controls
 from doctoragents_local.data.occurrences import Occurrences, nearest, prevalent
 from doctoragents_local.data.tables import Table, Tally
@@ -30,7 +30,7 @@ def with_outcomes(cohort: Table, events: Sequence[Table], config: Config, tables
     keys, task = config.cohort, config.task
     assert keys.outcome
     readers = {
-        role: tables.reader(part, role, means_death)
+        role: tables.reader(part, role, may_record_deaths)
         for role in ("outcome", "competing", "end")
         if (part := getattr(keys, role))
     }

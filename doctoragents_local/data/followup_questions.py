@@ -1,13 +1,11 @@
-"""What must be asked about a derived outcome before a risk can be learned. docs/study.md gives the rules."""
+"""What must be asked about a derived outcome before a risk can be learned (docs/outcomes.md)."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import replace
 
 import polars as pl
 
-from doctoragents_local.data.cells import BadCell
-from doctoragents_local.data.labels import means_death
+from doctoragents_local.data import deaths
 from doctoragents_local.data.matching import SHORT_HISTORY, TOO_SOON
 from doctoragents_local.data.occurrences import Occurrences, nearest
 from doctoragents_local.data.questions import differ, question
@@ -35,9 +33,11 @@ def ask(
     found = []
     if "complete" not in outcome.model_fields_set and not (config.cohort.end and config.cohort.end.strict):
         found.append(_about_the_end(timelines))
-    if not config.cohort.competing and "competing" not in config.task.model_fields_set:
-        deaths = _deaths(timelines, events, readers, tables)
-        found.append(next(filter(None, (_about_deaths(timelines, *each) for each in deaths)), None))
+    if deaths.unmentioned(config):
+        if all(reader.source.path != config.cohort.path for reader in readers):
+            readers = [*readers, tables.reader(config.cohort, "deaths", deaths.may_record_deaths)]
+        sources = deaths.recorded_deaths(config, readers, events)
+        found.append(next(filter(None, (_about_deaths(timelines, *each) for each in sources)), None))
     if outcome.followup:
         found.append(_about_controls(timelines, labelled))
     return tuple(filter(None, found))
@@ -46,7 +46,10 @@ def ask(
 def _about_the_end(timelines: Timelines) -> str | None:
     """Follow-up ends at the last contact only if outcomes go unrecorded from then on."""
     as_read, complete = timelines.risk(), timelines.risk(complete=True)
-    if not differ(as_read, complete) or not (sign := _recorded_unseen(timelines, as_read)):
+    at_last_contact = timelines.risk(longer=0)
+    if not differ(at_last_contact, as_read, complete):
+        return None
+    if not (sign := _recorded_unseen(timelines, matters=differ(at_last_contact, as_read))):
         return None
     readings = {
         "complete = true  in [cohort.outcome]: every outcome is recorded, as in a register": complete,
@@ -63,14 +66,13 @@ def _about_the_end(timelines: Timelines) -> str | None:
     return question(problem, readings) + "\nWith  complete = true, remove [cohort.end]."
 
 
-def _recorded_unseen(timelines: Timelines, as_read: float) -> str | None:
-    """The sign, if there is one, that cases were followed for longer than the others."""
-    subjects, start, stop = timelines.gaps, pl.col("start"), pl.col("stop")
-    cases, others = subjects.filter(stop.is_not_null()), subjects.filter(stop.is_null())
-    if timelines.config.cohort.competing:  # `Timelines.followed` sees to those that come late
-        cases = cases.join(
-            timelines.rows, left_on=("subject", "stop"), right_on=("subject", "next"), how="semi"
-        )
+def _recorded_unseen(timelines: Timelines, *, matters: bool) -> str | None:
+    """The sign, if there is one, that cases were followed for longer than the others.
+
+    `matters` says whether the time that is added after each last contact changes the risk.
+    """
+    subjects, cases, start, stop = timelines.gaps, timelines.cases, pl.col("start"), pl.col("stop")
+    others = subjects.filter(stop.is_null())
     if cases.is_empty():
         return None
     if timelines.config.cohort.end:
@@ -88,46 +90,26 @@ def _recorded_unseen(timelines: Timelines, as_read: float) -> str | None:
     never = others["latest"].null_count()
     if never > NEVER_SEEN * subjects.height and not timelines.config.cohort.end:
         return f"{never:,} of {subjects.height:,} subjects are never seen after their prediction time."
-    unseen = cases.select((stop - seen).clip(0)).to_series()
-    if differ(as_read, timelines.risk(longer=float(unseen.to_numpy().mean()))):
-        return f"{(unseen > 0).sum():,} of {cases.height:,} outcomes were recorded after the last contact."
+    if matters:
+        unseen = cases.filter(stop > seen).height
+        return f"{unseen:,} of {cases.height:,} outcomes were recorded after the last contact."
     return None
 
 
-def _deaths(
-    timelines: Timelines, events: Sequence[Table], readers: Sequence[Reader], tables: Occurrences
-) -> Iterator[tuple[str, pl.DataFrame]]:
-    """Each column or code that seems to record deaths, in words, with its subjects and times."""
-    cohort = timelines.config.cohort
-    if all(reader.source.path != cohort.path for reader in readers):
-        readers = [*readers, tables.reader(cohort, "deaths", means_death)]
-    for reader in readers:
-        for name in filter(means_death, reader.raw.columns):
-            with suppress(BadCell):  # such as a cause of death
-                times = reader.times(name, late=False).at
-                if times.drop_nulls().n_unique() > 2:  # or it is a yes or no
-                    rows = pl.DataFrame({"subject": reader.subjects(reader.source.subject), "time": times})
-                    yield f'The column "{name}" of {reader.source.path}', rows
-    for table in events:
-        unvalued = table.rows.lazy().filter(pl.col("value").fill_null(1) == 1)
-        for code in filter(means_death, unvalued.select("code").unique().collect()["code"].sort()):
-            yield f'The code "{code[:60]}" of {table.name}', unvalued.filter(code=code).collect()
-
-
-def _about_deaths(timelines: Timelines, source: str, deaths: pl.DataFrame) -> str | None:
+def _about_deaths(timelines: Timelines, source: str, dead: pl.DataFrame) -> str | None:
     """Censoring the dead gives the risk of people who cannot die."""
-    near = nearest(timelines.rows, deaths.filter(pl.col("time") <= timelines.last))
+    # A death without a date ended the follow-up of a subject who did not have the outcome.
+    ends = timelines.rows.group_by("subject").agg(
+        end=pl.when(pl.col("next").is_null().all()).then(pl.max_horizontal("end", "time").max())
+    )
+    dead = dead.join(ends, on="subject").select("subject", time=pl.coalesce("time", "end"))
+    near = nearest(timelines.rows, dead.filter(pl.col("time") <= timelines.last))
     rows = timelines.rows.with_columns(competing=near["next"]).filter(near["before"].is_null())
     censored, incidence = timelines.risk(), replace(timelines, rows=rows).risk()
     if not rows["competing"].count() or not differ(censored, incidence):
         return None
-    return question(
-        f"Does death rule the outcome out? {source} seems to record deaths.",
-        {
-            "[cohort.competing]  with the deaths' keys: the share who have the outcome": incidence,
-            "competing = []  in [task]: the share who would have it if nobody died": censored,
-        },
-    )
+    remedy = "[cohort.competing]  with the deaths' keys: the share who have the outcome"
+    return deaths.about_deaths(source, {remedy: incidence, deaths.IF_NOBODY_DIED: censored})
 
 
 def _about_controls(timelines: Timelines, labelled: pl.DataFrame) -> str | None:

@@ -12,6 +12,7 @@ MEANINGS = {"0": 0, "false": 0, "no": 0, "n": 0, "1": 1, "true": 1, "yes": 1, "y
 _DEATH = re.compile(r"\b(?:death\w*|died|dead|deceased\w*|expired|dod|dth\w*)\b")
 _CENSORING = re.compile(r"\b(?:cnsr|cens|censor\w*)\b")
 _SURVIVING = re.compile(r"\b(?:alive|living|surviv(?:ed|or)|free)\b")
+_LOST = re.compile(r"\b(?:lost|ltfu|moved|emigrat\w*|withdr\w*|ongoing|active|none)\b")
 
 
 def endings(labels: pl.Series, positive: str | None, competing: Collection[str]) -> pl.Series:
@@ -24,6 +25,12 @@ def endings(labels: pl.Series, positive: str | None, competing: Collection[str])
 def means_death(name: str) -> bool:
     """Whether a column, a code or a label is named as deaths are."""
     return bool(_DEATH.search(spaced(name)))
+
+
+def means_censored(status: str) -> bool:
+    """Whether a status says that nothing happened while the subject was followed."""
+    words = spaced(status)
+    return MEANINGS.get(words) == 0 or any(each.search(words) for each in (_CENSORING, _SURVIVING, _LOST))
 
 
 def marks_no_event(column: str, *, survival: bool) -> bool:

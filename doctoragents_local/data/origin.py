@@ -7,6 +7,7 @@ from doctoragents_local.data.labels import endings
 from doctoragents_local.data.questions import differ, question, risk
 
 FEWEST, NEARLY_ALL = 3, 0.8  # of the subjects with several rows, those whose follow-up is the same on each
+CAP = 0.98  # of the longest follow-up. From here it may be a cap, such as 365 or 366 days
 READINGS = {
     "time": "from each row's own time",
     "entry": "from the subject's first row",
@@ -37,7 +38,8 @@ def find_origin(rows: pl.DataFrame, every: pl.DataFrame, config: Config) -> tupl
         return config.cohort.followup_from or "time", ()
     task, index = config.task, config.cohort.index
     # With one prediction for each subject, its follow-up may stand on all of their rows.
-    origins = ["time", "entry"] if index and index.pick == "first" else ["entry"]
+    one_each = index and index.pick == "first"
+    origins = ["time", "entry"] if one_each or not _covers_visits(every, task.ticks) else ["entry"]
     if task.time_unit and (every["followup"] >= every["time"]).mean() >= NEARLY_ALL:  # type: ignore[operator]
         origins.append("zero")
     rows, risks = rows.drop_nulls("label"), {}
@@ -56,7 +58,15 @@ def find_origin(rows: pl.DataFrame, every: pl.DataFrame, config: Config) -> tupl
 def _repeated(every: pl.DataFrame) -> bool:
     """Whether subjects have one follow-up at several times, as a time to an event cannot be."""
     followup = pl.col("followup")
-    rows = every.drop_nulls(("time", "followup")).filter(followup < followup.max())  # that may be a cap
+    rows = every.drop_nulls(("time", "followup")).filter(followup < CAP * followup.max())
     subjects = rows.group_by("subject").agg(pl.col("time", "followup").n_unique()).filter(pl.col("time") > 1)
     same = int((subjects["followup"] == 1).sum())
     return same >= FEWEST and same >= NEARLY_ALL * subjects.height
+
+
+def _covers_visits(every: pl.DataFrame, ticks: float) -> bool:
+    """Whether follow-up lasts to nearly every subject's last row, as it does if it counts from the first."""
+    time = pl.col("time")
+    spans = every.group_by("subject").agg(pl.col("followup").max(), span=(time.max() - time.min()) / ticks)
+    covered = spans.filter(pl.col("span") > 0).select((pl.col("followup") >= CAP * pl.col("span")).mean())
+    return bool(covered.item() >= NEARLY_ALL)

@@ -11,6 +11,8 @@ SKETCH = 24  # of a subject's facts, those with the lowest hashes stand for all
 MOST_IDS = 10  # of one patient. A fact that more subjects share does not bring a pair to notice
 OVERLAP = 0.75  # the share of the smaller sketch that twins have in common
 MARGIN = 1.5  # times the evidence that chance gives one pair in the cohort, since facts are correlated
+ODDS = 10  # where many records are identical, by which a pair must be likelier twins than alike by chance
+WHO = pl.int_range(pl.len(), dtype=pl.UInt32)
 
 
 def same_person(extract: Extract, rows: pl.DataFrame, visible: pl.DataFrame) -> pl.Series:
@@ -19,13 +21,15 @@ def same_person(extract: Extract, rows: pl.DataFrame, visible: pl.DataFrame) -> 
     Twins share most of their facts, and too many and too rare ones for chance.
     """
     first = rows.sort("time").unique("subject", keep="first")
-    subjects = first.lazy().select("subject", who=pl.int_range(pl.len(), dtype=pl.UInt32))
+    subjects = first.lazy().select("subject", who=WHO)
     static = _static_facts(extract, first)
     recorded = [_facts(table.rows.lazy().join(subjects, on="subject"), "time") for table in extract.events]
     views = [[static, *recorded]]
     if extract.events and not extract.config.task.time_unit:  # de-identification may shift each ID's dates
-        samples = first.lazy().select("sample", who=pl.int_range(pl.len(), dtype=pl.UInt32))
+        samples = first.lazy().select("sample", who=WHO)
         views.append([static, _facts(visible.lazy().join(samples, on="sample"), "ago")])
+    if not extract.events:  # a flat table has few facts, and the prediction time is often the rarest
+        views.append([static, first.lazy().select(who=WHO, fact=pl.col("time").hash())])
     pairs = pl.concat(_twins(pl.concat(facts), first.height) for facts in views)
     if pairs.is_empty():
         return rows["subject"]
@@ -62,7 +66,9 @@ def _twins(facts: pl.LazyFrame, subjects: int) -> pl.DataFrame:
     held = sketches.explode("fact").with_columns(holders=pl.len().over("fact"))
     # In nats. The pair's own two holders count as one.
     held = held.with_columns(evidence=(subjects / (pl.col("holders") - 1).clip(1)).log())
-    enough = MARGIN * math.log(max(subjects, 30) ** 2 / 2)
+    # The more subjects have a double, the less it takes to believe in one more.
+    doubled = sketches.filter(pl.len().over("whole").is_between(2, MOST_IDS)).height
+    enough = MARGIN * math.log(max(subjects, 30) ** 2 / max(2, doubled / ODDS))
     held = held.filter(pl.col("holders") > 1)
     held = held.filter(pl.col("evidence").sum().over("who") >= enough)
 

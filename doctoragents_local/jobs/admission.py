@@ -72,6 +72,8 @@ def inspect(release: Release, extract: Extract, samples: Samples) -> Inspected:
     names = _used(recipe) - set(extract.config.retrain.ignore)
     screen = Screen(then, recipe.profile, names, extract, samples, typical(recipe.profile, samples))
     broken, odd = screen.faults(same_population=False), screen.odd
+    if not broken:
+        odd = pl.concat([odd, screen.lacking])
     # Among a few subjects no fault is certain, but `accept` must still be able to give them a risk.
     half = samples.cohort["subject"].n_unique() / 2
     general = pl.col("name").is_in(list(broken)) | (pl.col("subject").n_unique().over("name") > half)

@@ -45,7 +45,8 @@ class Performance(BaseModel):
         if found.low is None or found.low > CHANCE[name]:
             return None
         verdict = "is no better than chance" if self.useless else "may be no better than chance"
-        return f"This model {verdict}: its {name} is {found}, and chance gives {CHANCE[name]:g}."
+        title = "R²" if name == "r2" else name.upper()
+        return f"This model {verdict}: its {title} is {found}, and chance gives {CHANCE[name]:g}."
 
     @property
     def useless(self) -> bool:

@@ -109,6 +109,7 @@ ODD = {
     "a smaller unit": ({"events": where(FIRST & V0, value=VALUE / 18)}, '"v0" is far outside'),
     "the latest reading": ({"events": where(FIRST & V0 & LATEST, value=VALUE * 5)}, '"v0" is far outside'),
     "a unit that says so": ({"events": where(FIRST & V0, unit=pl.lit("umol"))}, '"v0" is in a unit'),
+    "a test renamed": ({"events": where(FIRST & V0, code=pl.lit("w"))}, '"v0" is missing'),
     "zeros": ({"flags": unpadded(FIRST)}, "leading zeros"),
 }
 
@@ -124,6 +125,12 @@ def test_an_odd_row_is_blank_alone_and_among_others(study, new, fault):
     data["cohort.csv"] = data["cohort.csv"].head(1)
     assert study.predictions(data).table["prediction"][0] is None
     assert 0 < study.predictions(data, accept=True).table["prediction"][0] < 1
+
+
+def test_a_few_patients_with_an_empty_table_are_blank(study, new):
+    data = new(cohort=lambda table: table.head(2), events=pl.DataFrame.clear)
+    table = study.predictions(data).table
+    assert table["prediction"].null_count() == 2 and "table empty" in table["note"][0]
 
 
 SOUND = {

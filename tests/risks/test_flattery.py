@@ -71,6 +71,21 @@ def test_twins_give_chance_on_noise(tmp_path):
     assert estimate["low"] < 0.5 < estimate["high"]
 
 
+@pytest.mark.parametrize("entered", [1, 2])
+def test_twins_in_a_small_flat_table_are_found_and_none_are_made_up(tmp_path, entered):
+    rng, count = np.random.default_rng(0), 400
+    spreads = {"age": 12, "bmi": 40, "sbp": 18, "sex": 0.4}
+    rows = pl.DataFrame({name: rng.normal(100.5, spread, count).round() for name, spread in spreads.items()})
+    rows = rows.with_columns(
+        prediction_time=rng.integers(2000, size=count), label=rng.integers(2, size=count)
+    )
+    pl.concat([rows] * entered).with_row_index("subject_id").write_csv(tmp_path / "cohort.csv")
+    (tmp_path / "dal.toml").write_text(
+        f'[task]\ntime_unit = "days"\n[cohort]\npath = "cohort.csv"\nstatic = {list(spreads)}'
+    )
+    assert inputs(tmp_path).cohort["group"].n_unique() == count
+
+
 def test_patients_who_are_alike_by_chance_are_no_twins(tmp_path):
     write_study(tmp_path, subjects=5000)
     graded = {"time": pl.int_range(pl.len()) % 2, "value": (pl.col("value") > 55).cast(int)}

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 from doctoragents_local import InputError, Study
-from tests.risks.simulation import EXTRACT, Design, day, run, simulate
+from tests.risks.simulation import EXTRACT, Design, day, people, run, simulate
 from tests.support import edit_file, edit_table
 
 FLARE = 'outcome = { time = "flare" }'
@@ -302,3 +302,65 @@ def test_outcomes_within_an_offset_are_asked_about(tmp_path):
     edit_file(tmp_path / "dal.toml", "false", '"left"')
     cases, controls = Study.open(tmp_path).check().labels.values()
     assert cases / (cases + controls) == near(subjects.filter(pl.col("futime") > 400))
+
+
+@pytest.mark.parametrize("layout", ["dates", "flags", "status", "numbers", "derived flags"])
+def test_deaths_beside_the_outcome_are_asked_about_in_any_layout(tmp_path, layout):
+    subjects, dead = people(Design("competing", subjects=800)), pl.col("ending") == 2
+    given = 'label = "flare"\nfollowup = "futime"'
+    columns, keys = {
+        "dates": ({"death_date": pl.when(dead).then("end")}, given),
+        "flags": ({"died": dead}, given),
+        "status": (
+            {"state": pl.col("ending").replace_strict({0: "well", 1: "flare", 2: "Dead"})},
+            'outcome = { time = "end", where = { state = "flare" } }',
+        ),
+        "numbers": ({"status": "ending"}, 'outcome = { time = "end", where = { status = "1" } }'),
+        "derived flags": (
+            {"died": dead.cast(int), "on": pl.when(ending=1).then("end")},
+            'outcome = { time = "on" }\nend = { time = "end" }',
+        ),
+    }[layout]
+    subjects.with_columns(end=day(pl.col("futime"))).select(
+        "age",
+        "end",
+        "futime",
+        subject_id="id",
+        prediction_time=day(0),
+        flare=pl.col("ending") == 1,
+        **columns,
+    ).write_csv(tmp_path / "cohort.csv")
+    task = '[task]\noutcome = "survival"\nhorizon = "4y"'
+    (tmp_path / "dal.toml").write_text(f'{task}\n[cohort]\npath = "cohort.csv"\nstatic = ["age"]\n{keys}')
+    message = asked(tmp_path, "competing event", "competing = []")
+    with_task(tmp_path, "competing = []")
+    assert f"{risk(tmp_path):.1%}" in message
+
+
+@pytest.mark.parametrize("between", [180, 365])
+@pytest.mark.parametrize("after", ["visits stop", "visits go on"])
+def test_outcomes_between_rare_visits_do_not_inflate_the_risk(tmp_path, between, after):
+    subjects = people(Design(subjects=20_000))
+    in_care = pl.col("futime")
+    if after == "visits go on":  # dropping out has no memory
+        more = np.random.default_rng(1).exponential(1100, subjects.height)
+        in_care = (in_care + more * (subjects["ending"] == 1).to_numpy()).clip(0, EXTRACT - pl.col("entry"))
+    visits = subjects.with_columns(since=pl.int_ranges(0, in_care.cast(int), between)).explode("since")
+    flare = pl.when(ending=1).then(day(pl.col("futime")))
+    simulate(tmp_path, Design(subjects=10))
+    visits.select("id", "age", "marker", visit=day(pl.col("since")), flare=flare).write_csv(
+        tmp_path / "visits.csv"
+    )
+    edit_file(tmp_path / "dal.toml", '"flare"', '"flare", complete = false')
+    assert risk(tmp_path) == pytest.approx(subjects["truth"].mean(), abs=0.015)
+
+
+def test_a_cap_that_varies_by_a_day_is_not_follow_up_from_entry(tmp_path):
+    subjects = simulate(tmp_path, Design(labels="given", pick="each"))
+    left = pl.col("followup") - pl.int_range(pl.len()).over("id") * 120
+    cap = 730 + pl.col("id").str.ends_with("1").cast(int)
+    capped = {"followup": left.clip(upper_bound=cap), "label": pl.when(left > cap).then(0).otherwise("label")}
+    edit_table(tmp_path / "visits.csv", lambda rows: rows.with_columns(**capped))
+    rows = pl.read_csv(tmp_path / "visits.csv").filter("counted")
+    assert Study.open(tmp_path).check().counts.labelled == rows.height
+    assert risk(tmp_path) == near(subjects)

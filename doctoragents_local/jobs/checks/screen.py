@@ -21,6 +21,8 @@ from doctoragents_local.jobs.nightly.intake import FEWEST, Intake, Spread
 CHANCE = 1e-7  # for each variable, so that hundreds of them raise no false alarm in years
 WARD_ODDS = 20  # how much lower the odds of having a variable may be on one ward than among everyone
 WARD_DEVIATIONS = 2.5  # how far one ward's median may lie from everyone's
+NEARLY_ALL = 0.9  # of the training samples. A sample without a variable that so many had is unusual
+LACKING = "is missing, though nearly all had it in training, and it may be renamed or its table empty"
 FAR, NEW_UNIT = "is far outside anything seen in training", "is in a unit that was not seen in training"
 
 
@@ -77,6 +79,27 @@ class Screen:
         others = others.join(self._values.filter("usable"), on=("sample", "name"), how="anti")
         found = pl.concat([found, others.with_columns(why=pl.lit(NEW_UNIT))])
         return found.join(self._cohort, on="sample").sort("sample", "name")
+
+    @cached_property
+    def lacking(self) -> pl.DataFrame:
+        """As `odd`, for a usual variable that a sample lacks, where the extract shows what became of it.
+
+        This is how a few patients' extract is seen to be broken, where `faults` has too little proof.
+        """
+        usual = [
+            name
+            for name, then in self._spreads.items()
+            if then.samples >= NEARLY_ALL * self.then.samples and not self._variables[name].static
+        ]
+        found = self._cohort.join(pl.DataFrame({"name": usual}, schema={"name": pl.String}), how="cross")
+        found = found.join(self.readings, on=("sample", "name"), how="anti")
+        suspects = [found.filter(pl.len().over("sample") == len(usual))] if self._empty_table else []
+        for name in filter(self._scales.__contains__, found["name"].unique()):
+            scale = self._scales[name]
+            alike = self._unread.filter(pl.col("value").is_between(scale.least, scale.most))
+            suspects.append(found.filter(name=name).join(alike, on="sample", how="semi"))
+        found = pl.concat([found.clear(), *suspects]).unique().sort("sample", "name")
+        return found.select("sample", "name", why=pl.lit(LACKING), subject="subject")
 
     def _moved(self, name: str, values: pl.Series, same_population: bool) -> str | None:
         scale, count = self._scales.get(name), len(values)
@@ -172,7 +195,9 @@ class Screen:
         """Each sample's codes that the model ignores: new ones, and known ones in a new unit."""
         known = [Measure(v.name, v.code or v.name, v.unit) for v in self.profile.variables if not v.static]
         events = named(self.samples.events, known)
-        return events.filter(pl.col("name").is_null()).select("sample", "code").unique()
+        return (
+            events.filter(pl.col("name").is_null()).group_by("sample", "code").agg(pl.col("value").median())
+        )
 
     @cached_property
     def _new_code(self) -> int:

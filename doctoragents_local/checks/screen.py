@@ -28,6 +28,8 @@ FAR, NEW_UNIT = "is far outside anything seen in training", "is in a unit that w
 
 @dataclass(frozen=True)
 class Screen:
+    """Compares some samples' variables with the reference statistics from training."""
+
     then: ReferenceStats
     profile: Profile
     names: Collection[str]  # of the variables to judge
@@ -82,7 +84,7 @@ class Screen:
 
     @cached_property
     def lacking(self) -> pl.DataFrame:
-        """As `odd`, for a usual variable that a sample lacks, where the extract shows what became of it.
+        """Find the usual variables that a sample lacks, where the extract shows what became of them.
 
         This is how a few patients' extract is seen to be broken, where `faults` has too little proof.
         """
@@ -108,6 +110,7 @@ class Screen:
         ratio = values.sort()[count // 2] / scale.median
 
         def beyond(low: float, high: float, share: float, usual: float) -> bool:
+            """Whether at least this `share` lies on one side of the range, and too many for chance."""
             outside = int(max((values < low).sum(), (values > high).sum()))
             return outside >= share * count and _unlikely(outside, count, usual)
 

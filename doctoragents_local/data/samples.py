@@ -28,6 +28,8 @@ UNSCORED = "comparator values that stand for not scored"
 
 @dataclass(frozen=True)
 class Samples:
+    """The predictions to make, each with the events that were known at its prediction time."""
+
     # sample, row, subject, time, group, site, label, label_number, followup, comparator; `person`, which
     # the IDs of one patient share; and the `note` that says why a sample cannot be given a prediction
     cohort: pl.DataFrame
@@ -40,6 +42,7 @@ class Samples:
     units: dict[str, str]  # of codes and columns, from dictionaries
 
     def take(self, sample_ids: Iterable[int]) -> "Samples":
+        """Keep only the given samples, with their events and static values."""
         ids = sample_ids if isinstance(sample_ids, pl.Series | np.ndarray) else list(sample_ids)
         kept = pl.col("sample").is_in(pl.Series(ids).cast(pl.UInt32).implode())
         return replace(
@@ -60,7 +63,7 @@ def has_outcome(config: Config) -> pl.Expr:
 
 
 def build_samples(extract: Extract, *, elsewhere: bool = False) -> Samples:
-    """Data from `elsewhere` need not hold every variable that the study names."""
+    """Give each cohort row its visible events. Data from `elsewhere` may lack some variables."""
     config, rows = extract.config, extract.cohort.rows
     when = "prediction_time" if config.cohort.index else config.cohort.time
     given = rows.select(

@@ -18,6 +18,8 @@ FEWEST_LATE = 10  # outcomes after the last contact, from which the time under w
 
 @dataclass(frozen=True)
 class Timelines:
+    """Each sample's outcome, competing event and contacts, from which its follow-up is worked out."""
+
     # Each sample's `time`, its `next` outcome and `competing` event, and the `end` of its subject's contacts.
     rows: pl.DataFrame
     config: Config
@@ -35,7 +37,7 @@ class Timelines:
         last: float,
         now: float,
     ) -> Self:
-        """From the outcome's whole table and the event tables up to `now`, and any [cohort.end]."""
+        """Build the timelines from the outcome's table, the event tables up to `now`, and any [cohort.end]."""
         time = pl.col("time")
         # A table of nothing but outcomes shows no visit at which one was looked for.
         assessed = outcomes.remove("selected")["time"].count() > 0

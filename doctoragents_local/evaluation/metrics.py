@@ -11,10 +11,12 @@ Array = NDArray[np.float64]
 
 
 def mean(values: Array, weights: Array) -> Array:
+    """The weighted mean under each weighting."""
     return ratio(weights @ values, weights.sum(axis=1))
 
 
 def auroc(y: Array, score: Array, weights: Array) -> Array:
+    """The area under the ROC curve, with ties counted as half."""
     cases, controls = by_score(y, score, weights)
     above = np.cumsum(cases, axis=1) - cases / 2
     return ratio((above * controls).sum(axis=1), cases.sum(axis=1) * controls.sum(axis=1))
@@ -32,6 +34,7 @@ def auprc(y: Array, score: Array, weights: Array, unsampled: float = 0) -> Array
 
 
 def r2(y: Array, prediction: Array, weights: Array) -> Array:
+    """The coefficient of determination, R²."""
     centred = y - y.mean()
     return 1 - ratio(
         mean((y - prediction) ** 2, weights), mean(centred**2, weights) - mean(centred, weights) ** 2
@@ -39,14 +42,14 @@ def r2(y: Array, prediction: Array, weights: Array) -> Array:
 
 
 def slope(y: Array, prediction: Array, weights: Array) -> Array:
-    """Of the least-squares line of the outcome on the prediction: 1 where predictions are calibrated."""
+    """The calibration slope: that of the least-squares line of the outcome on the prediction."""
     x = prediction - prediction.mean()
     centre = mean(x, weights)
     return ratio(mean(x * y, weights) - centre * mean(y, weights), mean(x * x, weights) - centre**2)
 
 
 def logistic_slope(y: Array, margin: Array, weights: Array) -> Array:
-    """The same for a logistic regression on the log-odds, by Newton's method."""
+    """The calibration slope of a risk: a logistic regression on its log-odds, by Newton's method."""
     x = margin - margin.mean()
     a, b = np.zeros((2, len(weights), 1))
     for _ in range(30):
@@ -93,5 +96,6 @@ def by_score(y: Array, score: Array, weights: Array) -> tuple[Array, Array]:
 
 
 def ratio(top: Array, bottom: Array) -> Array:
+    """Divide, giving NaN where the divisor is not positive."""
     result: Array = np.divide(top, bottom, out=np.full(top.shape, np.nan), where=bottom > 0)
     return result

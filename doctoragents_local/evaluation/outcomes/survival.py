@@ -45,6 +45,8 @@ EVENT_FREE, HAD_EVENT, LOST, RULED_OUT = range(4)
 
 
 class Survival(Risk):
+    """A time to an event, with censoring and perhaps competing events."""
+
     metric_names: ClassVar[tuple[str, ...]] = ("concordance", "auroc", "auprc", "brier", "log_loss")
 
     kind: Literal["survival"] = "survival"
@@ -55,6 +57,7 @@ class Survival(Risk):
         return super()._settings(config, cohort) | {"horizon": config.task.horizon_span}
 
     def target(self, cohort: pl.DataFrame) -> Array:
+        """How each sample's follow-up ended, and when."""
         if bad := cohort["followup"].null_count():
             raise InputError(
                 f"{bad} of its labels have no follow-up. Fill in their  followup  column, or blank the label."
@@ -62,10 +65,12 @@ class Survival(Risk):
         return np.column_stack([self.events(cohort["label"]), cohort["followup"].to_numpy()])
 
     def informed(self, target: Array, margin: Array) -> Array:
+        """Add each sample's log hazard of censoring, if that depends on the predicted risk."""
         found = censoring_hazard(target[:, 0], target[:, 1], self.horizon, margin[:, 0])
         return target if found is None else np.column_stack([target[:, :2], found])
 
     def strata(self, target: Array) -> NDArray[np.int64]:
+        """Each sample's state at the horizon: event-free, with the event, lost or ruled out."""
         event, time = target.T[:2]
         ended = (event != CENSORED) & (time <= self.horizon)
         return np.select(
@@ -98,6 +103,7 @@ class Survival(Risk):
         return cumulative_incidence(target[:, 0], target[:, 1], self.horizon)
 
     def label_facts(self, target: Array) -> dict[str, float]:
+        """Count the samples in each state at the horizon, and estimate the risk by then."""
         strata, facts = self.strata(target), super().label_facts(target)
         if self.competing:
             facts["of these, have had a competing event"] = int((strata == RULED_OUT).sum())
@@ -108,6 +114,7 @@ class Survival(Risk):
         }
 
     def contrasts(self, target: Array) -> list[Contrast]:
+        """The pairs of groups that a leaking variable might tell apart."""
         (cases, controls), ever = self._kinds(target).values(), target[:, 0] == EVENT
         found = [
             Contrast("have the event by the horizon", cases, controls),
@@ -134,12 +141,14 @@ class Survival(Risk):
         return float((self.strata(target) != LOST).mean())
 
     def describe(self) -> str:
+        """Say what kind of estimator is wanted, for a prompt."""
         return "a binary classifier with predict_proba (it is fitted to the hazard in intervals of follow-up)"
 
     def _intervals(self, target: Array) -> int:
         return INTERVALS
 
     def fit(self, estimator: Any, features: "pd.DataFrame", target: Array) -> Fitted:
+        """Fit the estimator to the discrete hazard, and a copy to that of any competing events."""
         (event, time), intervals = target.T[:2], self._intervals(target)
         position = time / self.horizon * intervals
         # A censored patient counts for an interval once past its middle.
@@ -155,15 +164,19 @@ class Survival(Risk):
         return fitted | {"estimator": estimator.fit(design, (ending == EVENT).astype(int))}
 
     def parts(self, fitted: Fitted) -> list[Fitted]:
+        """The fitted hazard of the event, and that of the competing events if there is one."""
         return [fitted, fitted["competing"]] if "competing" in fitted else [fitted]
 
     def designs(self, fitted: Fitted, features: "pd.DataFrame") -> list["pd.DataFrame"]:
+        """The design matrix of each interval up to the horizon."""
         return [_in_interval(features, i) for i in range(fitted.get("intervals", INTERVALS))]
 
     def from_scores(self, fitted: Fitted, scores: Array) -> Array:
+        """Turn the hazards' log-odds into those of the cumulative incidence."""
         return self._from_hazards(fitted, expit(scores))
 
     def margin(self, fitted: Fitted, features: "pd.DataFrame") -> Array:
+        """Predict the log-odds of the cumulative incidence by the horizon."""
         designs = self.designs(fitted, features)
         hazards = [
             part["estimator"].predict_proba(design)[:, 1:]
@@ -179,6 +192,7 @@ class Survival(Risk):
         return logit(by_cause[0, 0] + (event_free[:-1] * by_cause[0, 1:]).sum(axis=0))
 
     def metrics(self, target: Array, margin: Array) -> dict[str, Metric]:
+        """The metrics at the horizon, with IPCW, and the concordance."""
         found = super().metrics(target, margin)
         if "concordance" not in self.metric_names:
             return found
@@ -195,11 +209,13 @@ class FollowedBinary(Survival):
     kind: Literal["followed binary"] = "followed binary"  # type: ignore[assignment]
 
     def target(self, cohort: pl.DataFrame) -> Array:
+        """How follow-up ended and when, where a label of 0 was followed to the horizon."""
         event, labelled = self.events(cohort["label"]), cohort["label"].is_not_null().to_numpy()
         time = cohort["followup"].fill_null(self.horizon).clip(upper_bound=self.horizon).to_numpy()
         return np.column_stack([event, np.where(labelled & (event == CENSORED), self.horizon, time)])
 
     def predicts_as(self, other: Outcome) -> bool:
+        """Whether the other outcome's predictions mean the same as this one's."""
         return other in (self, self.without_followup())
 
     def without_followup(self, prevalence: float | None = None) -> Binary:
@@ -211,10 +227,12 @@ class FollowedBinary(Survival):
         return {"have the outcome": cases, "are without the outcome": controls}
 
     def contrasts(self, target: Array) -> list[Contrast]:
+        """Cases and controls, which a leaking variable might tell apart."""
         cases, controls = self._kinds(target).values()
         return [Contrast("have the outcome", cases, controls)]
 
     def needed(self, target: Array, parameters: int) -> tuple[int, float]:
+        """Riley's size for a binary outcome, raised for the share that is lost to follow-up."""
         subjects, r2 = riley(parameters, self.incidence(target))
         return math.ceil(subjects / self._known(target)), r2
 

@@ -37,7 +37,7 @@ class Timelines:
         last: float,
         now: float,
     ) -> Self:
-        """Build the timelines from the outcome's table, the event tables up to `now`, and any [cohort.end]."""
+        """Build them from the outcome's table, the event tables up to `now`, and any [cohort.end]."""
         time = pl.col("time")
         # A table of nothing but outcomes shows no visit at which one was looked for.
         assessed = outcomes.remove("selected")["time"].count() > 0

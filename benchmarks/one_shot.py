@@ -41,30 +41,30 @@ def one_shot(folder: Path, llm: LLM) -> dict[str, Any]:
     with closing(llm), opened(folder) as (inputs, harness):
         everyone, runner, outcome = build_samples(inputs.extract), harness.runner, inputs.outcome
         tested = everyone.take(everyone.cohort.filter(pl.col("label").is_null())["sample"])
-        referee, journal = _Absent(harness), MemoryJournal()
-        search = Search(referee, State(pipeline=EMPTY), journal, Reporter(), 0, frozenset(LEARNERS), 0)
+        selector, journal = _Absent(harness), MemoryJournal()
+        search = Search(selector, State(pipeline=EMPTY), journal, Reporter(), 0, frozenset(LEARNERS), 0)
         background, confined = inputs.extract.config.task.background, runner.sandbox.confinement != "none"
-        desk = AgentContext(llm, search, background, code=confined)
+        context = AgentContext(llm, search, background, code=confined)
 
         margins, tried = [], 0
         for stage in STAGES:
             lists: dict[str, list[str]] = {"pipeline": [], "advice": [], "digest": []}
-            for edit in propose(desk, "generator", (stage,), lists, changes=False):
+            for edit in propose(context, "generator", (stage,), lists, changes=False):
                 tried += 1
-                if not isinstance(edit, Edit) or (stage == "model" and referee.best == EMPTY):
+                if not isinstance(edit, Edit) or (stage == "model" and selector.best == EMPTY):
                     continue
                 with suppress(FunctionError, SourceError):
-                    edit = referee.best.placed(edit)
-                    pipeline = referee.best.edited(edit)
+                    edit = selector.best.placed(edit)
+                    pipeline = selector.best.edited(edit)
                     harness.features.check(pipeline)
                     if stage == "model":
                         alone = Ensemble(weights={edit.name: 1.0}, intercept=(0.0,))
                         recipe = Recipe(outcome, harness.profile, pipeline, alone)
                         margins.append(Model.fit(runner, recipe, inputs.samples).margin(runner, tested))
-                    referee.best = pipeline
+                    selector.best = pipeline
         margin = np.mean(margins, axis=0) if margins else np.zeros((tested.cohort.height, 1))
         predictions = outcome.predictions(margin)["prediction"][tested.cohort["row"].arg_sort()]
-        kept = sum(len(referee.best.module(stage).functions) for stage in STAGES)
+        kept = sum(len(selector.best.module(stage).functions) for stage in STAGES)
         return {
             "predictions": predictions.to_list(),
             "tokens": sum(reply.prompt_tokens + reply.reply_tokens for _, reply in journal.replies),

@@ -17,11 +17,14 @@ class Gradient(BaseModel):
     function: str | None
 
 
-def backward(desk: AgentContext, scope: Scope, review: Sequence[str]) -> Gradient:
-    functions = [name for stage in scope for name in desk.search.referee.best.editable(stage)]
-    desk.search.random("backward", scope).shuffle(functions)
+def backward(context: AgentContext, scope: Scope, review: Sequence[str]) -> Gradient:
+    """Ask which function the review blames, and whether to replace it, remove it or add another."""
+    functions = [name for stage in scope for name in context.search.selector.best.editable(stage)]
+    context.search.random("backward", scope).shuffle(functions)
     function: Any = one_of(functions) | None if functions else None
-    output = create_model("Gradient", __base__=Gradient, criticism=desk.text(0.5), function=(function, ...))
-    lists = {"pipeline": briefing.outline(desk, scope), "review": review}
-    [gradient] = desk.ask("backward", [Question(output, {"scope": scope}, lists)])
+    output = create_model(
+        "Gradient", __base__=Gradient, criticism=context.text(0.5), function=(function, ...)
+    )
+    lists = {"pipeline": briefing.outline(context, scope), "review": review}
+    [gradient] = context.ask("backward", [Question(output, {"scope": scope}, lists)])
     return gradient or Gradient(criticism=" ".join(review), action="add", function=None)

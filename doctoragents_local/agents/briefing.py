@@ -20,7 +20,8 @@ VARIABLES_SHARE = 0.35  # of a prompt
 
 
 def card(variable: Variable) -> str:
-    parts = [f"{'static ' * variable.static}{variable.kind}"]
+    """Describe a variable in one line: its kind, range, unit and coverage."""
+    parts = [f"static {variable.kind}" if variable.static else variable.kind]
     if variable.description:
         parts.append(quoted(variable.description[:80]))
     if variable.quantiles:
@@ -37,35 +38,37 @@ def card(variable: Variable) -> str:
 
 
 def usable(profile: Profile) -> list[Variable]:
+    """Return the variables that the agents may use, the best covered first."""
     return common_variables(profile)[: 2 * MAX_VARIABLES] or list(profile.variables)
 
 
-def offer(desk: AgentContext, rng: random.Random) -> list[Variable]:
-    """Variables for one proposal: up to half that matter most, the rest in turn so that none is starved."""
-    state, variables = desk.search.state, usable(desk.harness.profile)
+def offer(context: AgentContext, rng: random.Random) -> list[Variable]:
+    """Choose variables for one proposal: up to half that matter most, and the rest in turn."""
+    state, variables = context.search.state, usable(context.validator.profile)
     named = {variable.name: variable for variable in variables}
-    turn = random.Random(desk.search.seed).sample(variables, len(variables))
+    turn = random.Random(context.search.seed).sample(variables, len(variables))
     start = state.offered % len(turn)
     turn = turn[start:] + turn[:start]
     key = [named[name] for name in state.key_variables if name in named]
-    key = rng.sample(key, min(len(key), desk.preset.variables // 2))
+    key = rng.sample(key, min(len(key), context.preset.variables // 2))
     mixed = list({v.name: v for pair in zip_longest(turn, key) for v in pair if v}.values())
-    mixed = mixed[: desk.preset.variables]
-    chosen = mixed[: desk.fitting([card(variable) for variable in mixed], VARIABLES_SHARE)]
+    mixed = mixed[: context.preset.variables]
+    chosen = mixed[: context.fitting([card(variable) for variable in mixed], VARIABLES_SHARE)]
     state.offered += next((i for i, variable in enumerate(turn) if variable not in chosen), len(turn))
     return rng.sample(chosen, len(chosen))  # small models favour the first items of any list
 
 
-def key_cards(desk: AgentContext) -> list[str]:
-    key = desk.search.state.key_variables
-    return [card(v) for v in sorted(usable(desk.harness.profile), key=lambda v: v.name not in key)]
+def key_cards(context: AgentContext) -> list[str]:
+    """Return every usable variable's card, those that the Consultant chose first."""
+    key = context.search.state.key_variables
+    return [card(v) for v in sorted(usable(context.validator.profile), key=lambda v: v.name not in key)]
 
 
-def outline(desk: AgentContext, scope: Scope, first: str | None = None) -> list[str]:
-    """Every function's name, then its purpose, then the code of those that are not built in."""
+def outline(context: AgentContext, scope: Scope, first: str | None = None) -> list[str]:
+    """List every function's name, then its purpose, then the code of those that are not built in."""
     names, purposes, code = [], [], []
     for stage in scope:
-        module = desk.search.referee.best.module(stage)
+        module = context.search.selector.best.module(stage)
         names.append(f"{stage}.py: {', '.join(module.functions)}")
         for name in sorted(module.functions, key=lambda name: name == first)[::-1]:
             text = module.text(name)
@@ -75,14 +78,14 @@ def outline(desk: AgentContext, scope: Scope, first: str | None = None) -> list[
     return names + purposes + code
 
 
-def digest(desk: AgentContext, scope: Scope) -> list[str]:
-    """The feature table and the score in brief. Every figure is the harness's own."""
-    harness, referee = desk.harness, desk.search.referee
-    score, table = referee.score, harness.features.table(referee.best)
+def digest(context: AgentContext, scope: Scope) -> list[str]:
+    """Summarise the score, the SHAP values and the residuals' correlates. No figure is an LLM's."""
+    validator, selector = context.validator, context.search.selector
+    score, table = selector.score, validator.features.table(selector.best)
     present = table.select(pl.all().count() / pl.len()).row(0, named=True)
     unused = sum(size == 0 for size in score.importance.values())
     lines = [
-        f"Validation {harness.outcome.metric} {score.value:.4f} on {table.width} features; "
+        f"Validation {validator.outcome.metric} {score.value:.4f} on {table.width} features; "
         f"{sum(share < 0.5 for share in present.values())} are mostly missing and {unused} unused."
     ]
     shap = [
@@ -91,7 +94,7 @@ def digest(desk: AgentContext, scope: Scope) -> list[str]:
     ]
     others: Sequence[str] = []
     if "features" in scope:
-        z = harness.association(score, table)
+        z = validator.association(score, table)
         others = [
             f"Errors go with {_label(table.columns[i])} (z {z[i]:.1f})"
             for i in np.argsort(-z)[:10]
@@ -106,9 +109,9 @@ def digest(desk: AgentContext, scope: Scope) -> list[str]:
     return lines + [line for pair in zip_longest(shap, others) for line in pair if line]
 
 
-def remembered(desk: AgentContext) -> list[str]:
-    """The memory log: its summary, then the notes, newest first."""
-    notes = sorted(desk.search.state.memory, key=lambda note: note.kind == "summary")[::-1]
+def remembered(context: AgentContext) -> list[str]:
+    """Return the memory log as lines: its summary, then the notes, newest first."""
+    notes = sorted(context.search.state.memory, key=lambda note: note.kind == "summary")[::-1]
     return [line for note in notes for line in note.text.splitlines()]
 
 

@@ -24,27 +24,27 @@ class Advice(BaseModel):
     variables: list[str]
 
 
-def consult(desk: AgentContext) -> list[Edit]:
-    """Leaves advice in the search's state. The edits add the constructs that names alone did not give."""
-    _advise(desk)
-    profile = desk.harness.profile
+def consult(context: AgentContext) -> list[Edit]:
+    """Put advice in the search's state, and return edits for constructs that names alone did not give."""
+    _advise(context)
+    profile = context.validator.profile
     known = formulary.match(profile)
-    claimed = _recognised(desk, known)
+    claimed = _recognised(context, known)
     # Two variables that are both said to be one concept would be mixed under a published name.
     found = [match for match in claimed if sum(other.concept == match.concept for other in claimed) == 1]
     why = f"Published constructs that use {', '.join(sorted({match.concept for match in found}))}."
     return [
-        desk.search.referee.best.placed(edit.model_copy(update={"why": why}))
+        context.search.selector.best.placed(edit.model_copy(update={"why": why}))
         for edit in formulary.edits((*known, *found), profile, known)
     ]
 
 
-def _recognised(desk: AgentContext, known: formulary.Matches) -> list[formulary.ConceptMatch]:
-    """A variable is offered only the missing concepts that its values fit, so every answer is checked."""
+def _recognised(context: AgentContext, known: formulary.Matches) -> list[formulary.ConceptMatch]:
+    """Ask which concept each unmatched variable is. It is offered only those that its values fit."""
     names, concepts = {match.variable.name for match in known}, {match.concept for match in known}
-    rng, size = desk.search.random("concepts"), min(max(desk.preset.variables // 3, 1), 8)
+    rng, size = context.search.random("concepts"), min(max(context.preset.variables // 3, 1), 8)
     offers = []
-    for variable in briefing.usable(desk.harness.profile):
+    for variable in briefing.usable(context.validator.profile):
         if variable.name not in names and _WORD.search(f"{variable.name} {variable.description or ''}"):
             fits = [
                 (name, fit)
@@ -53,7 +53,9 @@ def _recognised(desk: AgentContext, known: formulary.Matches) -> list[formulary.
             ]
             if fits:
                 offers.append((briefing.card(variable), dict(rng.sample(fits, len(fits)))))
-        if len(offers) == 2 * desk.preset.edits * size:  # the best covered, for about the price of one step
+        if (
+            len(offers) == 2 * context.preset.edits * size
+        ):  # the best covered, for about the price of one step
             break
     rng.shuffle(offers)
     questions, asked = [], []
@@ -62,14 +64,14 @@ def _recognised(desk: AgentContext, known: formulary.Matches) -> list[formulary.
             f"variable_{i}: {card}\nChoices: none; {'; '.join(fits)}"
             for i, (card, fits) in enumerate(offers[:size], 1)
         ]
-        count = desk.fitting(lines, 0.7)
+        count = context.fitting(lines, 0.7)
         page = {f"variable_{i}": fits for i, (_, fits) in enumerate(offers[:count], 1)}
         # Small models favour the first choice, so that is the harmless one.
         output = create_model("Concepts", **{key: one_of(["none", *fits]) for key, fits in page.items()})
         questions.append(Question(output, {"variables": lines[:count]}))
         asked.append(page)
         offers = offers[count:]
-    replies = desk.ask("concepts", questions, temperature=0) if questions else []
+    replies = context.ask("concepts", questions, temperature=0) if questions else []
     return [
         page[key][answer]
         for page, reply in zip(asked, replies, strict=True)
@@ -78,41 +80,43 @@ def _recognised(desk: AgentContext, known: formulary.Matches) -> list[formulary.
     ]
 
 
-def _advise(desk: AgentContext) -> None:
-    variables = briefing.usable(desk.harness.profile)
+def _advise(context: AgentContext) -> None:
+    variables = briefing.usable(context.validator.profile)
     cards = [briefing.card(variable) for variable in variables]
     questions = []
     while cards:
-        count = desk.fitting(cards, 0.7)
+        count = context.fitting(cards, 0.7)
         names = [variable.name for variable in variables[:count]]
-        desk.search.random("consultant", len(cards)).shuffle(names)
+        context.search.random("consultant", len(cards)).shuffle(names)
         output = create_model(
             "Advice",
             __base__=Advice,
-            task=desk.text(0.15),
-            cleaning=desk.text(0.15),
-            features=desk.text(0.35),
-            validation=desk.text(0.1),
-            models=desk.text(0.15),
-            variables=list_of(one_of(names), 1, max(min(count, desk.preset.variables) // 2, 1)),
+            task=context.text(0.15),
+            cleaning=context.text(0.15),
+            features=context.text(0.35),
+            validation=context.text(0.1),
+            models=context.text(0.15),
+            variables=list_of(one_of(names), 1, max(min(count, context.preset.variables) // 2, 1)),
         )
-        questions.append(Question(output, {"variables": cards[:count]}, {"rows": _rows(desk, names)}))
+        questions.append(Question(output, {"variables": cards[:count]}, {"rows": _rows(context, names)}))
         cards, variables = cards[count:], variables[count:]
-    pages = [advice for advice in desk.ask("consultant", questions) if advice]
+    pages = [advice for advice in context.ask("consultant", questions) if advice]
     if not pages:
         return
-    state, first = desk.search.state, pages[0]
+    state, first = context.search.state, pages[0]
     lines = [f"Task: {first.task}", f"Features: {first.features}", f"Models: {first.models}"]
     lines += [f"Features: {page.features}" for page in pages[1:]]
     lines += [f"Validation: {first.validation}", *(f"Cleaning: {page.cleaning}" for page in pages)]
     state.advice = [one_line(line) for line in lines]
     ranked = zip_longest(*(page.variables for page in pages))
     state.key_variables = list(dict.fromkeys(name for rank in ranked for name in rank if name))
-    desk.search.note("advice", "\n".join(state.advice))
+    context.search.note("advice", "\n".join(state.advice))
 
 
-def _rows(desk: AgentContext, names: list[str]) -> list[str]:
+def _rows(context: AgentContext, names: list[str]) -> list[str]:
     """A few events, each from whichever sample: no identifier, date or free text."""
-    events = desk.harness.features.events.filter(pl.col("code").is_in(names), pl.col("value").is_not_null())
-    rows = events.sample(min(events.height, 8), seed=desk.search.seed).select("ago", "code", "value")
+    events = context.validator.features.events.filter(
+        pl.col("code").is_in(names), pl.col("value").is_not_null()
+    )
+    rows = events.sample(min(events.height, 8), seed=context.search.seed).select("ago", "code", "value")
     return [f"{ago:.4g}, {quoted(code[:120])}, {value:.4g}" for ago, code, value in rows.iter_rows()]

@@ -39,7 +39,7 @@ class AgentContext:
         self, llm: LLM, search: Search, background: str, *, code: bool, without: Collection[str] = ()
     ) -> None:
         self.llm, self.search, self.preset = llm, search, llm.preset
-        self.harness = search.referee.harness
+        self.validator = search.selector.harness
         self.code = code and "code" in llm.preset.forms
         self.without = without  # parts of the method that an ablation leaves out
         self.usable = 0  # replies that met their schema
@@ -49,11 +49,11 @@ class AgentContext:
             search.reporter.tell(
                 f"{llm.name} has room for only the first {len(words)} words of the background."
             )
-        profile = self.harness.profile
+        profile = self.validator.profile
         self.system = render(
             "system",
             background=quoted(" ".join(words)),
-            metric=self.harness.outcome.metric,
+            metric=self.validator.outcome.metric,
             samples=profile.samples,
             unit=profile.unit,
             span=f"{profile.span:.4g}",

@@ -15,18 +15,19 @@ class Review(BaseModel):
     next: str
 
 
-def review(desk: AgentContext, scope: Scope) -> list[str]:
-    state, text = desk.search.state, desk.text(0.3)
+def review(context: AgentContext, scope: Scope) -> list[str]:
+    """Ask for the pipeline's flaws, the lessons so far and the next move, and return them as lines."""
+    state, text = context.search.state, context.text(0.3)
     lists = {
         "advice": state.advice,
-        "pipeline": briefing.outline(desk, scope),
-        "memory": briefing.remembered(desk),
-        "digest": briefing.digest(desk, scope),
-        "variables": briefing.key_cards(desk)[: desk.preset.variables] if "features" in scope else [],
+        "pipeline": briefing.outline(context, scope),
+        "memory": briefing.remembered(context),
+        "digest": briefing.digest(context, scope),
+        "variables": briefing.key_cards(context)[: context.preset.variables] if "features" in scope else [],
     }
     whole = {"scope": scope, "stuck": state.stale if state.stale >= PATIENCE else 0}
     output = create_model("Review", __base__=Review, lessons=text, flaws=text, next=text)
-    [reply] = desk.ask("evaluator", [Question(output, whole, lists)])
+    [reply] = context.ask("evaluator", [Question(output, whole, lists)])
     if reply is None:
         return []
     return [

@@ -46,6 +46,7 @@ _MODELS: dict[str, tuple[str, Learner]] = {
 
 
 def take_step(search: Search) -> None:
+    """Try one set of screened features, and then one more learner. Step 0 tries nothing."""
     if search.step:
         search.judge(_features(search))
         search.judge(_model(search))
@@ -53,7 +54,7 @@ def take_step(search: Search) -> None:
 
 def _features(search: Search) -> list[Edit]:
     """Screen many guesses in one pass. Those that stand out from so many become one edit."""
-    referee, profile = search.referee, search.referee.harness.profile
+    selector, profile = search.selector, search.selector.harness.profile
     search.reporter.doing("Explorer", "screening features")
     rng, variables = search.random("explorer"), _ranked(search)
     guesses: dict[str, specs.Feature] = {}
@@ -66,11 +67,13 @@ def _features(search: Search) -> list[Edit]:
 
     def edit(labels: list[str]) -> Edit:
         why = "Found by screening: these go with the errors of the pipeline before them."
-        return referee.best.placed(feature_edit("screened", why, [guesses[each] for each in labels], profile))
+        return selector.best.placed(
+            feature_edit("screened", why, [guesses[each] for each in labels], profile)
+        )
 
     everything = edit(list(guesses))
-    table = referee.harness.features.parts(referee.best.edited(everything))[everything.name]
-    z = referee.harness.association(referee.score, table)
+    table = selector.harness.features.parts(selector.best.edited(everything))[everything.name]
+    z = selector.harness.association(selector.score, table)
     # Chance is allowed for here, over every guess so far: three shapes each, in two directions.
     bar = needed(6 * GUESSES * search.step)
     best = [column_parts(table.columns[i])[1] for i in np.argsort(-z)[:KEPT] if z[i] >= bar]
@@ -82,14 +85,14 @@ def _model(search: Search) -> list[Edit]:
     if search.single_model or search.step > len(models):
         return []
     name, why, learner = models[search.step - 1]
-    source = render_learner(name, why, learner, search.referee.harness.outcome.estimator)
+    source = render_learner(name, why, learner, search.selector.harness.outcome.estimator)
     return [Edit(stage="model", action="add", name=name, source=source, why=why)]
 
 
 def _ranked(search: Search) -> list[Variable]:
     """Numeric variables, by the SHAP value of the best feature that ends in their name."""
-    labels = [f" {column_parts(column)[1]}" for column in list(search.referee.score.importance)[:200]]
-    numbers = [v for v in common_variables(search.referee.harness.profile) if v.quantiles and v.distinct > 1]
+    labels = [f" {column_parts(column)[1]}" for column in list(search.selector.score.importance)[:200]]
+    numbers = [v for v in common_variables(search.selector.harness.profile) if v.quantiles and v.distinct > 1]
     return sorted(
         numbers, key=lambda v: next((i for i, x in enumerate(labels) if x.endswith(f" {v.name}")), 200)
     )

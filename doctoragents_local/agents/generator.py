@@ -8,10 +8,11 @@ from doctoragents_local.evaluation.trial import Trial
 from doctoragents_local.pipeline.pipeline import Edit
 
 
-def generate(desk: AgentContext, scope: Scope) -> list[Edit | Trial]:
+def generate(context: AgentContext, scope: Scope) -> list[Edit | Trial]:
+    """Ask for the first edits, which may only add functions."""
     lists = {
-        "pipeline": briefing.outline(desk, scope),
-        "advice": desk.search.state.advice,
-        "digest": briefing.digest(desk, scope),
+        "pipeline": briefing.outline(context, scope),
+        "advice": context.search.state.advice,
+        "digest": briefing.digest(context, scope),
     }
-    return propose(desk, "generator", scope, lists, changes=False)
+    return propose(context, "generator", scope, lists, changes=False)

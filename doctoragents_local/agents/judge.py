@@ -31,9 +31,9 @@ class Candidate(NamedTuple):
 def grade(
     llm: LLM, background: str, unit: str, features: Sequence[Candidate]
 ) -> tuple[list[Verdict | None], int]:
-    """A verdict for each, or None where the reply was cut off or invalid; and the tokens that they took.
+    """Return each feature's verdict, or None for a cut-off or invalid reply, and the tokens taken.
 
-    It is told neither a feature's importance nor its author.
+    The judge is told neither a feature's importance nor its author.
     """
     room = min(llm.preset.prompt_tokens, llm.room(llm.preset.reply_tokens))
     system = render("judge_system", background=quoted(shortened(background, llm.count, room // 4)), unit=unit)

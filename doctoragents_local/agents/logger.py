@@ -25,29 +25,30 @@ class LogSummary(BaseModel):
     summary: str
 
 
-def note(desk: AgentContext, trials: Sequence[Trial]) -> None:
-    if not trials or "memory" in desk.without:
+def note(context: AgentContext, trials: Sequence[Trial]) -> None:
+    """Add these trials' results to the memory log, with the LLM's comment."""
+    if not trials or "memory" in context.without:
         return
-    search, score = desk.search, desk.search.referee.score
+    search, score = context.search, context.search.selector.score
     facts = [_line(result) for result in search.state.results[-len(trials) :]]
     leading = ", ".join(quoted(column_parts(column)[1][:60]) for column in list(score.importance)[:3])
-    facts.append(f"Now {desk.harness.outcome.metric} {score.value:.4f}; leading by SHAP: {leading}.")
+    facts.append(f"Now {context.validator.outcome.metric} {score.value:.4f}; leading by SHAP: {leading}.")
     diffs = [line[:300] for trial in trials for line in trial.diff.splitlines() if line.strip("+- ")]
-    output = create_model("Entry", __base__=LogEntry, note=desk.text(0.3))
-    [reply] = desk.ask("logger", [Question(output, lists={"results": facts, "diffs": diffs})])
+    output = create_model("Entry", __base__=LogEntry, note=context.text(0.3))
+    [reply] = context.ask("logger", [Question(output, lists={"results": facts, "diffs": diffs})])
     words = _grounded(reply.note, facts + diffs) if reply else []
     search.state.memory.append(search.note("note", "\n".join([*facts, *words])))
 
 
-def condense(desk: AgentContext) -> None:
+def condense(context: AgentContext) -> None:
     """When due, fold all but the latest notes into a summary."""
-    search, state = desk.search, desk.search.state
-    log = briefing.remembered(desk)
-    due = search.step % CONDENSE_STEPS == 0 or desk.llm.count("\n".join(log)) >= CONDENSE_TOKENS
+    search, state = context.search, context.search.state
+    log = briefing.remembered(context)
+    due = search.step % CONDENSE_STEPS == 0 or context.llm.count("\n".join(log)) >= CONDENSE_TOKENS
     if not due or len(state.memory) <= KEPT:
         return
-    output = create_model("Summary", __base__=LogSummary, summary=desk.text(0.8))
-    [reply] = desk.ask("condense", [Question(output, lists={"memory": log})])
+    output = create_model("Summary", __base__=LogSummary, summary=context.text(0.8))
+    [reply] = context.ask("condense", [Question(output, lists={"memory": log})])
     scored = sorted((r for r in state.results if r.gain is not None), key=lambda r: r.gain or 0)
     gains = [r for r in reversed(scored) if r.verdict == "accepted"][:KEPT]
     losses = [r for r in scored if (r.gain or 0) < 0][:KEPT]
@@ -69,7 +70,7 @@ def _line(result: TrialResult) -> str:
 
 
 def _grounded(text: str, sources: Sequence[str]) -> list[str]:
-    """The text as one line, less any sentence with a figure that the sources do not hold."""
+    """Return the text as one line, less any sentence with a figure that the sources do not hold."""
     figures = re.compile(r"\d+(?:\.\d+)?").findall
     known = set(figures(" ".join(sources)))
     kept = [sentence for sentence in re.split(r"(?<=[.!?])\s+", text) if set(figures(sentence)) <= known]

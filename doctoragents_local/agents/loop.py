@@ -22,21 +22,22 @@ SCOPES: dict[Variant, tuple[Scope, ...]] = {
 STEPS: dict[Variant, int] = {"specialized": 15, "general": 20}
 
 
-def take_step(desk: AgentContext, variant: Variant) -> None:
-    search, usable, repair = desk.search, desk.usable, partial(repaired, desk)
-    if search.step == 0 and "consultant" not in desk.without:
-        logger.note(desk, search.judge(consult(desk)))
+def take_step(context: AgentContext, variant: Variant) -> None:
+    """Take one step: generate edits in step 0, and later review, criticise and edit the pipeline."""
+    search, usable, repair = context.search, context.usable, partial(repaired, context)
+    if search.step == 0 and "consultant" not in context.without:
+        logger.note(context, search.judge(consult(context)))
     for scope in SCOPES[variant]:
         if search.step == 0:
-            edits = generate(desk, scope)
+            edits = generate(context, scope)
         else:
-            review = evaluator.review(desk, scope)
-            gradient = backward(desk, scope, review)
-            edits = optimizer.edits(desk, scope, gradient)
-        logger.note(desk, search.judge(edits, repair))
-    logger.condense(desk)
-    if desk.usable == usable or (search.step and not search.state.results):
-        what = "reply" if desk.usable == usable else "proposal"
+            review = evaluator.review(context, scope)
+            gradient = backward(context, scope, review)
+            edits = optimizer.edits(context, scope, gradient)
+        logger.note(context, search.judge(edits, repair))
+    logger.condense(context)
+    if context.usable == usable or (search.step and not search.state.results):
+        what = "reply" if context.usable == usable else "proposal"
         raise LLMError(
-            f"Every {what} of {desk.llm.name} in step {search.step} was cut off, empty or invalid."
+            f"Every {what} of {context.llm.name} in step {search.step} was cut off, empty or invalid."
         )

@@ -41,7 +41,7 @@ class Proposal(BaseModel):
 
 
 def propose(
-    desk: AgentContext,
+    context: AgentContext,
     role: str,
     scope: Scope,
     lists: Mapping[str, Sequence[str]],
@@ -49,30 +49,31 @@ def propose(
     changes: bool,
     remove: str | None = None,
 ) -> list[Edit | Trial]:
-    """Edits, and a failed trial for each spec that makes no sense. Without `changes`, edits only add."""
-    rng = desk.search.random(role, scope)
+    """Ask for edits. A spec that makes no sense gives a failed trial. Without `changes`, edits only add."""
+    rng = context.search.random(role, scope)
     angles = [angle for stage in scope for angle in _ANGLES[stage]]
     rng.shuffle(angles)
     questions = []
     # Features are screened before anything is fitted, so asking for many costs little. Models are not.
-    for i in range(desk.preset.edits if "features" in scope else min(desk.preset.edits, MODEL_EDITS)):
-        variables = briefing.offer(desk, rng) if "features" in scope else []
-        forms = _forms(desk, scope, variables, remove if i == 0 else None)
+    for i in range(context.preset.edits if "features" in scope else min(context.preset.edits, MODEL_EDITS)):
+        variables = briefing.offer(context, rng) if "features" in scope else []
+        forms = _forms(context, scope, variables, remove if i == 0 else None)
         whole = {
             "scope": scope,
             "kinds": list(forms),
-            "estimator": desk.harness.outcome.describe(),
-            "statistics": get_args(specs.Statistic) if desk.room > ROOMY else (),
+            "estimator": context.validator.outcome.describe(),
+            "statistics": get_args(specs.Statistic) if context.room > ROOMY else (),
             "variables": [briefing.card(variable) for variable in variables],
             "angle": angles[i % len(angles)],
         }
         output = create_model("Proposal", __base__=Proposal, edit=(_union(list(forms.values())), ...))
         questions.append(Question(output, whole, lists))
-    replies = desk.ask(role, questions, temperature=0.8)
-    return [_edit(desk, scope, reply.edit, changes) for reply in replies if reply]
+    replies = context.ask(role, questions, temperature=0.8)
+    return [_edit(context, scope, reply.edit, changes) for reply in replies if reply]
 
 
 def code_edit(stage: Stage, why: str, code: str, replaceable: Sequence[str]) -> Edit:
+    """Return the edit that adds this function, or replaces its namesake if that is `replaceable`."""
     code = code.strip().removeprefix("```python").strip("`").strip() + "\n"
     try:
         [name] = parsed(code).functions
@@ -82,51 +83,51 @@ def code_edit(stage: Stage, why: str, code: str, replaceable: Sequence[str]) -> 
     return Edit(stage=stage, action=action, name=name, form="code", source=code, why=why)
 
 
-def _edit(desk: AgentContext, scope: Scope, reply: Any, changes: bool) -> Edit | Trial:
-    best, why = desk.search.referee.best, one_line(reply.why)
+def _edit(context: AgentContext, scope: Scope, reply: Any, changes: bool) -> Edit | Trial:
+    best, why = context.search.selector.best, one_line(reply.why)
     if reply.kind == "remove":
         owner = next(stage for stage in scope if reply.name in best.editable(stage))
         return Edit(stage=owner, action="remove", name=reply.name, why=why)
-    stage: Stage = "features" if reply.kind.startswith("features") else "model"
+    stage: Stage = "features" if reply.kind in ("features", "features_code") else "model"
     replaceable = best.editable(stage) if changes else []
-    if reply.kind.endswith("_code"):
+    if reply.kind in ("features_code", "model_code"):
         return code_edit(stage, why, reply.code, replaceable)
     name = reply.name
-    if stage == "model" and desk.search.single_model:
+    if stage == "model" and context.search.single_model:
         name = (replaceable := best.editable(stage))[0]
     edit = Edit(stage=stage, action="replace", name=name, why=why)
     if name not in replaceable:
         edit = best.placed(Edit(stage=stage, action="add", name=free_name(name, ()), why=why))
     try:
         if stage == "features":
-            added = feature_edit(edit.name, why, reply.features, desk.harness.profile)
+            added = feature_edit(edit.name, why, reply.features, context.validator.profile)
             return added.model_copy(update={"action": edit.action})
-        source = render_learner(edit.name, why, reply.model, desk.harness.outcome.estimator)
+        source = render_learner(edit.name, why, reply.model, context.validator.outcome.estimator)
     except SourceError as error:
         return Trial(edit=edit, verdict="failed", detail=str(error))
     return edit.model_copy(update={"source": source})
 
 
 def _forms(
-    desk: AgentContext, scope: Scope, variables: Sequence[Variable], remove: str | None
+    context: AgentContext, scope: Scope, variables: Sequence[Variable], remove: str | None
 ) -> dict[str, Any]:
-    learners = desk.search.learners
+    learners = context.search.learners
     fields: dict[str, dict[str, Any]] = {}
     if "features" in scope:
-        features = list_of(_feature_type(variables, desk.harness.profile), 1, desk.preset.features)
+        features = list_of(_feature_type(variables, context.validator.profile), 1, context.preset.features)
         fields["features"] = {"name": Name, "features": features}
     if "model" in scope:
         settings = {key: one_of(values) for key, values in SETTINGS.items()}
         models = [_bound(model, **settings) for name, model in LEARNERS.items() if name in learners]
         fields["learner"] = {"name": Name, "model": _union(models)}
     for stage in scope:
-        if desk.code and (stage == "features" or learners == LEARNERS.keys()):
+        if context.code and (stage == "features" or learners == LEARNERS.keys()):
             fields[f"{stage}_code"] = {"code": str}  # a length bound would forbid line breaks under xgrammar
     if remove:
         fields["remove"] = {"name": one_of([remove])}
     config = ConfigDict(extra="forbid")
     return {
-        kind: create_model(kind, __config__=config, kind=one_of([kind]), why=desk.text(0.2), **more)
+        kind: create_model(kind, __config__=config, kind=one_of([kind]), why=context.text(0.2), **more)
         for kind, more in fields.items()
     }
 
@@ -170,10 +171,12 @@ def _bound(model: type[BaseModel], **types: Any) -> type[BaseModel]:
 
 
 def one_of(values: Sequence[object]) -> Any:
+    """Return the type that allows only these values."""
     return Literal[tuple(values)]
 
 
 def list_of(kind: Any, least: int, most: int) -> Any:
+    """Return the type of a list with `least` to `most` items of this kind."""
     return Annotated[list[kind], Field(min_length=least, max_length=most)]
 
 

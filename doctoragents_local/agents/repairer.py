@@ -16,31 +16,31 @@ class Repair(BaseModel):
     code: str
 
 
-def repaired(desk: AgentContext, trial: Trial) -> Trial:
-    """The trial itself unless it is of code that failed; else the trial of the last repair."""
+def repaired(context: AgentContext, trial: Trial) -> Trial:
+    """Have failed code repaired, and return the trial of the last repair. Other trials pass through."""
     for attempt in range(1, TRIES + 1):
         edit = trial.edit
         if trial.verdict != "failed" or edit.form != "code":
             break
         whole = {
             "stage": edit.stage,
-            "estimator": desk.harness.outcome.describe(),
+            "estimator": context.validator.outcome.describe(),
             "why": edit.why,
             "code": edit.source,
             "attempt": attempt,
         }
-        used = [v for v in desk.harness.profile.variables if v.name in edit.source]
+        used = [v for v in context.validator.profile.variables if v.name in edit.source]
         lists = {
             "error": trial.detail.splitlines(),
             "variables": [briefing.card(variable) for variable in used],
         }
         try:
-            [reply] = desk.ask("repairer", [Question(Repair, whole, lists)])
+            [reply] = context.ask("repairer", [Question(Repair, whole, lists)])
         except TooLong:
             break
         if reply:
             replaceable = [edit.name] if edit.action == "replace" else []
-            mended = desk.search.attempt(code_edit(edit.stage, edit.why, reply.code, replaceable))
+            mended = context.search.attempt(code_edit(edit.stage, edit.why, reply.code, replaceable))
             trial = trial if mended.verdict == "repeat" else mended
         trial = trial.model_copy(update={"repairs": attempt})
     return trial

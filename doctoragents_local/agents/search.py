@@ -16,7 +16,9 @@ from doctoragents_local.progress import Reporter
 
 @dataclass
 class Search:
-    referee: EditSelector
+    """Takes steps, has their edits judged, and saves the state after each."""
+
+    selector: EditSelector
     state: State
     journal: Journal
     reporter: Reporter
@@ -28,7 +30,7 @@ class Search:
 
     @property
     def step(self) -> int:
-        """The step in hand."""
+        """The number of the step in hand."""
         return self.state.step + 1
 
     @property
@@ -37,7 +39,7 @@ class Search:
         return self.learners == {"linear"}
 
     def run(self, take_step: Callable[[], None], steps: int, deadline: float, later: int) -> None:
-        """Take steps up to the budget, and save each. `later` searches follow this one."""
+        """Take and save steps up to `steps`, or until the deadline. `later` searches follow this one."""
         times: list[float] = []
         if self.state.ended:
             self.reporter.tell(
@@ -53,7 +55,7 @@ class Search:
                 break
             left = min(pace * (steps + 1 - self.step), deadline - began)
             ends = began + left + later * (began + left - self.begun) if times else self.reporter.now.ends
-            self.reporter.step_begun(self.step, self.referee.score.value, ends)
+            self.reporter.step_begun(self.step, self.selector.score.value, ends)
             take_step()
             if self.step or self._trials:  # an empty first step says nothing of the pace
                 times.append(time.monotonic() - began)
@@ -62,22 +64,27 @@ class Search:
     def judge(
         self, edits: Sequence[Edit | Trial], mend: Callable[[Trial], Trial] = lambda trial: trial
     ) -> list[Trial]:
-        """Screen the edits, and race the finalists one after another. A trial is already judged."""
+        """Screen the edits, cross-validate the finalists one after another, and record every verdict.
+
+        A `Trial` among the edits is already judged. `mend` may repair one that failed.
+        """
         self.reporter.doing("Harness", "screening the edits")
-        finalists, outranked = self.referee.shortlist([edit for edit in edits if isinstance(edit, Edit)])
+        finalists, outranked = self.selector.shortlist([edit for edit in edits if isinstance(edit, Edit)])
         settled = [edit for edit in edits if isinstance(edit, Trial)] + outranked
         return [
             self._record(trial) for trial in chain(settled, (mend(self.attempt(edit)) for edit in finalists))
         ]
 
     def attempt(self, edit: Edit) -> Trial:
+        """Try one edit on the best pipeline, without recording it."""
         self.reporter.doing("Harness", edit.title)
-        return self.referee.run(edit)
+        return self.selector.run(edit)
 
     def _record(self, trial: Trial) -> Trial:
         edit = trial.edit
         result = TrialResult(
             step=self.step,
+            stage=edit.stage,
             title=edit.title,
             verdict=trial.verdict,
             why=edit.why,
@@ -91,25 +98,26 @@ class Search:
         fold = self.journal.search.fold
         place = "Step" if fold is None else f"Outer fold {fold}, step"
         news = f"{place} {self.step}, {edit.title}: {trial.verdict}.{detail}"
-        self.reporter.edit_judged(news, self.referee.score.value, accepted=trial.verdict == "accepted")
+        self.reporter.edit_judged(news, self.selector.score.value, accepted=trial.verdict == "accepted")
         return trial
 
     def note(self, kind: Literal["advice", "note", "summary"], text: str) -> Note:
+        """Make a note that is saved with this step."""
         self._notes.append(Note(step=self.step, kind=kind, text=text))
         return self._notes[-1]
 
     def random(self, *purpose: object) -> random.Random:
-        """The same for the same step and purpose, also after a resume."""
+        """Return a generator that is the same for the same step and purpose, also after a resume."""
         return random.Random(repr((self.seed, self.journal.search.name, self.step, *purpose)))
 
     def _save(self) -> None:
-        state, referee = self.state, self.referee
-        referee.harness.forget(referee.best)
+        state, selector = self.state, self.selector
+        selector.harness.forget(selector.best)
         self.reporter.check()
-        state.step, state.tried, state.tries = self.step, referee.tried, referee.tries
-        state.pipeline, state.ensemble = referee.best, referee.score.ensemble
-        state.weighed = len(referee.harness.target)
+        state.step, state.tried, state.tries = self.step, selector.tried, selector.tries
+        state.pipeline, state.ensemble = selector.best, selector.score.ensemble
+        state.weighed = len(selector.harness.target)
         self.journal.save(
-            state, referee.harness.outcome.metric, referee.score.value, self._trials, self._notes
+            state, selector.harness.outcome.metric, selector.score.value, self._trials, self._notes
         )
         self._trials, self._notes = [], []

@@ -32,11 +32,11 @@ _COMMANDS = (
 
 class _Dal(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        """In the order of use."""
+        """List the commands in the order in which they are used."""
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
-        """An expected error is one message, never a traceback."""
+        """Run the command, and print an expected error as one message, never as a traceback."""
         try:
             with reporting_lack_of_memory():
                 return super().invoke(ctx)

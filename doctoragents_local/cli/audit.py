@@ -51,6 +51,6 @@ def forget(subject: str) -> None:
     ]
     if trained := [*(f"release {number}" for number in found.releases), *found.trajectory]:
         lines.append(f"These were trained on the subject: {', '.join(trained)}.")
-        retrain = "Run  dal retrain  for a live release without them. " * found.live
+        retrain = "Run  dal retrain  for a live release without them. " if found.live else ""
         lines.append(f"{retrain}Delete the folders of those that you may not keep.")
     show(found.model_dump(mode="json"), "\n".join(lines))

@@ -14,6 +14,7 @@ from doctoragents_local.progress import Progress
 
 @contextmanager
 def display() -> Iterator[Callable[[Progress], None]]:
+    """Give a `progress` callback that prints to stderr."""
     console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
     now, began = Progress(), time.monotonic()
 
@@ -43,6 +44,7 @@ def display() -> Iterator[Callable[[Progress], None]]:
 
 
 def status(progress: Progress, began: float) -> str:
+    """Return the one line that says where a job stands."""
     now = time.monotonic()
     parts = [_clock(now - began)]
     if progress.metric:

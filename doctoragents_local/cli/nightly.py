@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Unpack
 
 import click
 
 from doctoragents_local.cli.common import json_option, open_study, show, wants_json, warn
 from doctoragents_local.cli.searching import at_chance, compared, published, refining_options
 from doctoragents_local.errors import HeldBack
+from doctoragents_local.jobs.options import RefineFlags
 
 if TYPE_CHECKING:
     from doctoragents_local.jobs.releases import Listed
@@ -21,7 +22,7 @@ _CALIBRATION = ("observed_to_expected", "calibration_slope")  # it drifts before
 @click.option("--steps", type=click.IntRange(0), help="Also refine the live pipeline.  [default: 0]")
 @click.option("--accept", is_flag=True, help="Take in an extract that is held back, and stage its release.")
 @refining_options
-def retrain(**options: Any) -> None:
+def retrain(accept: bool, **options: Unpack[RefineFlags]) -> None:
     """The nightly job: check new data, and refit the live release."""
     from doctoragents_local.cli.display import display
     from doctoragents_local.search.nightly import FILE
@@ -29,7 +30,7 @@ def retrain(**options: Any) -> None:
     study = open_study()
     try:
         with display() as progress:
-            night = study.retrain(**options, progress=progress)
+            night = study.retrain(accept=accept, **options, progress=progress)
     except HeldBack:
         if wants_json():
             click.echo("".join((study.folder / FILE).read_text(encoding="utf-8").splitlines()))
@@ -38,8 +39,9 @@ def retrain(**options: Any) -> None:
 
 
 def _told(night: RetrainResult) -> list[str]:
-    lines = [line for each in (night.refit, night.refined) if each for line in at_chance(each)]
-    lines += [] if night.refit else [f"The data is unchanged, and release {night.live} is live."]
+    lines = [line for each in night.published for line in at_chance(each)]
+    if not night.refit:
+        lines.append(f"The data is unchanged, and release {night.live} is live.")
     if night.changes:
         for name, rows in (("Cohort", night.changes.cohort), ("Events", night.changes.events)):
             lines.append(
@@ -57,8 +59,10 @@ def _told(night: RetrainResult) -> list[str]:
         higher = "" if shift.higher is None else f"; {shift.higher:.0%} of later values are higher"
         coverage = f"coverage {shift.coverage_before:.0%} to {shift.coverage_since:.0%}"
         lines.append(f"Drift in {shift.variable}: {coverage}{higher}.")
-    lines += published(night.refit, searched=False) if night.refit else []
-    lines += published(night.refined) if night.refined else []
+    if night.refit:
+        lines += published(night.refit, searched=False)
+    if night.refined:
+        lines += published(night.refined)
     if night.status == "unchanged" and night.staged:
         lines.append(f"Release {night.staged} is still staged.")
     if night.pruned:

@@ -1,17 +1,18 @@
 """`dal optimize` and `dal demo`."""
 
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 import click
 
 from doctoragents_local.cli.common import json_option, open_study, show
 from doctoragents_local.cli.searching import at_chance, published, resumable, search_options
+from doctoragents_local.jobs.options import SearchFlags
 
 
 @click.command()
 @search_options
-def optimize(**options: Any) -> None:
+def optimize(**options: Unpack[SearchFlags]) -> None:
     """Search for a model, validate it and release it."""
     with resumable() as progress:
         result = open_study().optimize(**options, progress=progress)

@@ -1,10 +1,11 @@
 """`dal report`."""
 
-from typing import Any
+from typing import Unpack
 
 import click
 
 from doctoragents_local.cli.common import json_option, open_study, show, warn
+from doctoragents_local.jobs.options import ReportFlags
 
 
 @click.command()
@@ -19,7 +20,7 @@ from doctoragents_local.cli.common import json_option, open_study, show, warn
 @click.option("--model", help="The judge: at best another model than the one that searched.")
 @click.option("--url", help="The judge's vLLM server.")
 @json_option
-def report(**options: Any) -> None:
+def report(**options: Unpack[ReportFlags]) -> None:
     """Complete a release's report. It adds refits and later validations to report.html."""
     from doctoragents_local.cli.display import display
 

@@ -62,12 +62,14 @@ _WHERE = {"holdout": "on the locked holdout", "outer_folds": "in outer folds", "
 
 
 def refining_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options that `optimize`, `validate` and `retrain` share."""
     for option in reversed(_REFINING):
         command = option(command)
     return command
 
 
 def search_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options of `optimize` and `validate`."""
     command = refining_options(command)
     for option in reversed(_FROM_SCRATCH):
         command = option(command)
@@ -76,7 +78,7 @@ def search_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextmanager
 def resumable() -> Iterator[Callable[[Progress], None]]:
-    """The live display, and what to do after Ctrl-C."""
+    """Show progress, and turn Ctrl-C into an error that says how to resume."""
     from doctoragents_local.cli.display import display
 
     try:
@@ -88,11 +90,12 @@ def resumable() -> Iterator[Callable[[Progress], None]]:
 
 
 def at_chance(result: Performance) -> list[str]:
-    """The line that comes before all others, if the model may be no better than chance."""
+    """Return the warning that comes before all other lines, if the model may be no better than chance."""
     return [result.chance] if result.chance else []
 
 
 def described(result: Performance) -> list[str]:
+    """Return a line for the estimate, and one for each other metric."""
     estimate = result.estimate
     return [
         f"{result.metric} {estimate} {_WHERE[estimate.method]}, {estimate.subjects:,} subjects",
@@ -101,16 +104,18 @@ def described(result: Performance) -> list[str]:
 
 
 def compared(summary: ReleaseSummary) -> list[str]:
+    """Return the lines on a release's gain over the live one, if they were compared."""
     if not (found := summary.comparison):
         return []
     return [
         f"Gain in {summary.metric} over the pipeline of release {found.live}, with both refitted:",
         f"  {found.unseen} {_WHERE[summary.estimate.method]}, which neither search saw",
-        f"  {found.same_folds} in the same development folds, which flatter the later search",
+        f"  {found.same_folds} in the same development folds, optimistic as the new search chose by them",
     ]
 
 
 def published(result: Published, *, searched: bool = True) -> list[str]:
+    """Return the lines that announce a new release."""
     search = result.search
     author = f"{search.model} ({search.backend})" if search.model else "No LLM was used in this run"
     effort = f"{author}: {search.steps} steps, {search.edits_accepted} of {search.edits_tried} edits kept."

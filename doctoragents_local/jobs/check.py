@@ -1,4 +1,4 @@
-"""`dal check`."""
+"""`dal check`: what would be read, left out and suspect."""
 
 from functools import partial
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Predictions in the form and the place that were asked for."""
+"""`dal predict`: predictions in the form and the place that were asked for."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -11,30 +11,35 @@ from doctoragents_local.prediction.risks import PredictionInput, Predictions, pr
 
 
 def deliver(
-    use: PredictionInput,
+    source: PredictionInput,
     output: str | Path | None,
     format: Literal["table", "meds"],
     *,
     explain: bool,
     accept: bool,
 ) -> Predictions:
+    """Predict, put the table in the `format`, and write it to any `output`."""
     if format == "meds":
-        meds.check_meds(use.config, output)
+        meds.check_meds(source.config, output)
         if explain:
             raise InputError(
                 "The MEDS schema has no place for explanations. Leave out --explain or --format."
             )
     if output:
-        export.check_target(Path(output), use.files())
+        export.check_target(Path(output), source.files())
     if explain:
         from doctoragents_local.prediction.reasons import explained
 
-        predictions = predict(use, accept=accept, explain=explained)
+        predictions = predict(source, accept=accept, explain=explained)
     else:
-        predictions = predict(use, accept=accept, explain=None)
+        predictions = predict(source, accept=accept, explain=None)
     if format == "meds":
-        labels = meds.true_labels(use.release.model.recipe.outcome, use.config, use.root, use.frames)
-        table = meds.meds_predictions(predictions.table, use.config, labels, use.release.manifest.settled)
+        labels = meds.true_labels(
+            source.release.model.recipe.outcome, source.config, source.root, source.frames
+        )
+        table = meds.meds_predictions(
+            predictions.table, source.config, labels, source.release.manifest.settled
+        )
         warnings = predictions.warnings
         if blank := predictions.table.height - table.height:
             warnings = [*warnings, f"The MEDS schema allows no blank, so {blank:,} rows were left out."]

@@ -12,10 +12,10 @@ from tests.support import Scripted, edit_table, write_study
 def consulted(study, llm, monkeypatch):
     edits = []
 
-    def consult(desk):
-        edits.extend(consultant.consult(desk))
+    def consult(context):
+        edits.extend(consultant.consult(context))
         for edit in edits:
-            desk.harness.features.check(desk.search.referee.best.edited(edit))
+            context.validator.features.check(context.search.selector.best.edited(edit))
         return edits
 
     monkeypatch.setattr(loop, "consult", consult)

@@ -53,7 +53,7 @@ class ApprovedRelease:
             return cls(live.number, last, ReferenceStats.read(live.path, live.manifest))
         if number == live.number:
             return cls(number, first, stats)
-        runs = [first, *(each.run for each in live.family if first < each.run <= last)]
+        runs = [first, *(each.run for each in live.ancestors if first < each.run <= last)]
         with live.store.connect() as db:
             return cls(number, first, stats, db.sql(query("arrivals_first"), params=[runs]).pl())
 

@@ -87,7 +87,7 @@ def _is_outdated(job: SearchJob, live: LiveRelease) -> bool:
     if predates_erasure(live) or live.manifest.changed_libraries():
         return True
     # The latest run's data counts too, so that a rollback stands.
-    runs = [each for each in live.family if each.run in (live.family[0].run, live.manifest.origin.run)]
+    runs = [each for each in live.ancestors if each.run in (live.ancestors[0].run, live.manifest.origin.run)]
     return not job.has_data_of({digest for each in runs for digest in (each.digest, each.files)})
 
 

@@ -36,7 +36,7 @@ class LiveRelease:
     manifest: Manifest
     recipe: Recipe
     store: Store
-    family: list[Ancestor]  # latest first
+    ancestors: list[Ancestor]  # latest first
 
     @classmethod
     def of(cls, folder: Path) -> Self:
@@ -49,18 +49,18 @@ class LiveRelease:
             with store.connect() as db:
                 values = {"run": manifest.origin.run, "pipeline": pipeline_hash(recipe.pipeline)}
                 rows = db.execute(query("runs_family"), values).fetchall()
-        family = [Ancestor(*row) for row in rows]
-        if (manifest.origin.run, manifest.origin.data) not in {(each.run, each.digest) for each in family}:
+        ancestors = [Ancestor(*row) for row in rows]
+        if (manifest.origin.run, manifest.origin.data) not in {(each.run, each.digest) for each in ancestors}:
             raise InputError(
                 f"{store.path} does not hold the run that made release {number}.\n"
                 "Restore the database from a backup, or run  dal optimize"
             )
-        return cls(number, path, manifest, recipe, store, family)
+        return cls(number, path, manifest, recipe, store, ancestors)
 
     @property
     def lineage(self) -> list[int]:
         """The runs whose steps led to the live pipeline."""
-        return self.family[0].lineage
+        return self.ancestors[0].lineage
 
     def changed_keys(self, config: Config) -> list[str]:
         """Return the keys of dal.toml whose meaning is no longer the release's."""

@@ -58,7 +58,8 @@ def gather(built: FinishedRun) -> Evidence:
         else:
             text = f'Too few patients have the comparator "{config.cohort.comparator}" to use it.'
             warnings.append(Notice("rare_comparator", text))
-    levels, unknown = subgroup_levels(built, latest, held)
+    root, prepared = built.run.folder / config.data, (latest.events, latest.static)
+    levels, unknown = subgroup_levels(config, root, samples.cohort, profile, prepared, held)
     found, leading = drivers(built.runner, built.model, samples, built.table)
     described = _described(profile, leading, latest, first_samples(samples.cohort))
     by_name = {variable.name: values for variable, values in reversed(described)}

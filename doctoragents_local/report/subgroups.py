@@ -11,32 +11,37 @@ from doctoragents_local.data.names import suggestion
 from doctoragents_local.data.profile import Profile
 from doctoragents_local.errors import InputError
 from doctoragents_local.evaluation.baselines import Mask
-from doctoragents_local.pipeline.features import Features
 from doctoragents_local.report import characteristics
-from doctoragents_local.search.results import FinishedRun
 
 LEVELS = 12
 
 
 def subgroup_levels(
-    built: FinishedRun, latest: Features, tested: Mask
+    config: Config,
+    root: Path,
+    cohort: pl.DataFrame,
+    profile: Profile,
+    prepared: tuple[pl.DataFrame, pl.DataFrame],
+    tested: Mask,
 ) -> tuple[dict[str, pl.Series], list[str]]:
-    """The level of each tested sample, by name; and a warning for each name that is unknown."""
-    profile, levels, warnings = built.model.recipe.profile, {}, []
+    """Return each subgroup's level for the `tested` rows, and a warning for each name that is unknown.
+
+    `prepared` holds the cohort's events and static values as the profile prepares them, and `root` its files.
+    """
     variables = {each.name: each for each in reversed(profile.variables)}
-    config = built.run.extract.config
+    levels, warnings = {}, []
     for name in config.report.subgroups:
         try:
             values = (
-                characteristics.latest(variables[name], latest.events, latest.static)
+                characteristics.latest(variables[name], *prepared)
                 if name in variables
-                else cohort_column(config, built.run.folder / config.data, built.samples.cohort, name)
+                else cohort_column(config, root, cohort, name)
             )
         except InputError:
             warnings.append(unknown(name, profile))
         else:
             levels[name] = characteristics.levels(
-                values.filter(tested), built.tested.cohort["subject"], LEVELS
+                values.filter(tested), cohort["subject"].filter(tested), LEVELS
             )
     return levels, warnings
 

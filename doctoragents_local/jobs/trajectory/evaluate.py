@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from pathlib import Path
 
+import numpy as np
 from pydantic import BaseModel
 
 from doctoragents_local.data.profile import build_profile
-from doctoragents_local.errors import InputError
 from doctoragents_local.evaluation.holdout import MIN_LOCKED
 from doctoragents_local.jobs.options import Data
-from doctoragents_local.report.characteristics import latest, levels
-from doctoragents_local.report.subgroups import LEVELS, cohort_column, unknown
+from doctoragents_local.report.subgroups import subgroup_levels
 from doctoragents_local.report.trajectory_pages import write_evaluation
 from doctoragents_local.trajectory.curves import Point, pool_curves
 from doctoragents_local.trajectory.options import ReaderOptions
@@ -52,7 +51,7 @@ def evaluate(
     asked = arms or ARMS
     with open_testing(folder, options, asked, number=release, data=data) as testing:
         session, cohort, outcome = testing.session, testing.cohort, testing.roles.inputs.outcome
-        groups = dict(_subgroups(testing))
+        groups = _subgroups(testing)
         found, missing = {}, {}
         for name in asked:
             margins = arm_margins(testing, name)
@@ -92,23 +91,19 @@ def evaluate(
         return result
 
 
-def _subgroups(testing: Testing) -> Iterator[tuple[str, Mask]]:
-    """As the report cuts them."""
-    config, samples = testing.roles.config, testing.records.samples.take(testing.cohort["sample"])
+def _subgroups(testing: Testing) -> dict[str, Mask]:
+    """Return the test samples in each level of each subgroup, cut as a tabular report cuts them."""
+    config, cohort = testing.roles.config, testing.cohort
     if not config.report.subgroups:
-        return
-    profile = build_profile(samples)
-    variables, prepared = {each.name: each for each in reversed(profile.variables)}, profile.prepare(samples)
-    for name in config.report.subgroups:
-        try:
-            values = (
-                latest(variables[name], *prepared)
-                if name in variables
-                else cohort_column(config, testing.root, testing.cohort, name)
-            )
-        except InputError:
-            testing.session.warnings.append(unknown(name, profile))
-            continue
-        column = levels(values, testing.cohort["subject"], LEVELS)
-        for level in column.drop_nulls().unique().sort():
-            yield f"{name}: {level}", column.eq_missing(level).to_numpy()
+        return {}
+    samples = testing.records.samples.take(cohort["sample"])
+    profile, everyone = build_profile(samples), np.ones(cohort.height, np.bool_)
+    levels, unknown = subgroup_levels(
+        config, testing.root, cohort, profile, profile.prepare(samples), everyone
+    )
+    testing.session.warnings += unknown
+    return {
+        f"{name}: {level}": column.eq_missing(level).to_numpy()
+        for name, column in levels.items()
+        for level in column.drop_nulls().unique().sort()
+    }

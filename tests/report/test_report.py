@@ -11,10 +11,15 @@ from scipy.special import expit
 from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score
 
 from doctoragents_local import DalError, InputError, Study
+from doctoragents_local.data.config import load_config
+from doctoragents_local.data.extract import read_extract
+from doctoragents_local.data.samples import build_samples
 from doctoragents_local.evaluation.estimate import Interval
+from doctoragents_local.evaluation.model import Members, read_shap
 from doctoragents_local.evaluation.outcomes.binary import Binary
 from doctoragents_local.evaluation.outcomes.regression import Regression
 from doctoragents_local.llm.protocol import Reply
+from doctoragents_local.pipeline.features import column_parts
 from doctoragents_local.release.manifest import Comparison
 from doctoragents_local.release.releases import Releases
 from doctoragents_local.report import files, people, plots, tables
@@ -255,7 +260,7 @@ def test_the_judges_grades_are_marked_as_a_models_and_stay_out_of_the_search(sea
         study.report(model="smollm2-135m")
 
 
-def test_explain_gives_reasons_that_sum_to_each_rows_prediction(released):
+def test_explain_gives_reasons_that_sum_to_each_rows_prediction(released, runner):
     table = pl.read_csv(dal(released, "predict", "--explain").stdout.encode())
     plain = Study.open(released).predict()
     assert table["subject_id"].equals(plain["subject_id"])
@@ -266,6 +271,21 @@ def test_explain_gives_reasons_that_sum_to_each_rows_prediction(released):
     assert (table["contribution_1"].abs() >= table["contribution_2"].abs()).all()
     level = table.filter(reason_1="last v0")
     assert np.corrcoef(level["value_1"], level["contribution_1"])[0, 1] > 0.8
+
+    # Any values would sum so, since what is left over is shared out. The members' own must leave nothing.
+    model = Releases(released).load().model
+    recipe = model.recipe
+    samples = build_samples(read_extract(load_config(released), released, labelled=False))
+    features = model.table(runner, samples)[samples.cohort["row"].arg_sort()]
+    members = Members(runner, recipe.outcome, recipe.pipeline)
+    own = sum(
+        recipe.ensemble.weights[job.name] * read_shap(job, recipe.outcome, *features.shape)[:, :, 0]
+        for job in members.apply("explain", model.members, features, budget=None)
+    )
+    np.testing.assert_allclose(table["baseline"] + own.sum(axis=1), total, atol=1e-4)
+    leading = np.abs(own).argmax(axis=1)
+    assert table["reason_1"].to_list() == [column_parts(model.columns[i])[1] for i in leading]
+    np.testing.assert_allclose(table["contribution_1"], own[np.arange(len(own)), leading], atol=1e-4)
 
 
 @pytest.mark.parametrize(

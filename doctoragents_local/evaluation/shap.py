@@ -1,9 +1,10 @@
 """SHAP values of one member, inside the sandbox.
 
-Exact for LightGBM and linear members; sampled under a fixed budget for others. The `shap` package
-gives the same values, but importing it and compiling its kernels would cost each worker seconds.
+LightGBM and linear members give their own, exactly. The `shap` package samples them for any other member.
 """
 
+import os
+import sys
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,8 @@ from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes.base import Fitted, Outcome
 
 ROW_BUDGET = 2_000  # predictions that sampling may spend on one row, beyond a first order and its reverse
+MAX_ORDERS = 16  # of the features, each of which is also taken in reverse
+CELLS = 2_000_000  # of the table that is predicted at once
 _COLUMNWISE = {"_Core", "_Scores"}  # built-in steps in which each output comes from one feature
 
 
@@ -29,6 +32,7 @@ def add_background(outcome: Outcome, fitted: Fitted, train: pd.DataFrame) -> Non
 
 
 def is_exact(fitted: Fitted) -> bool:
+    """Return whether this member's SHAP values can be computed exactly."""
     *steps, final = _steps(fitted)
     known = isinstance(final, LGBMModel | LogisticRegression | Ridge | Lasso)
     return known and all(type(step).__name__ in _COLUMNWISE for step in steps)
@@ -37,7 +41,7 @@ def is_exact(fitted: Fitted) -> bool:
 def contributions(
     outcome: Outcome, fitted: Fitted, rows: pd.DataFrame, budget: int | None = None
 ) -> tuple[Array, Array]:
-    """The margin that they start from, and the values by row, feature and margin column.
+    """Return the base margin, and the SHAP values by row, feature and margin column.
 
     `budget` bounds the predictions that sampling spends on all rows. Rows that it does not reach are NaN.
     """
@@ -49,6 +53,15 @@ def contributions(
     starts, values = map(np.stack, zip(*scores, strict=True))
     slopes = _slopes(outcome, fitted, starts, values.sum(axis=2))
     return outcome.from_scores(fitted, starts)[-1], np.einsum("dnk,dnfk->nfk", slopes, values)[:-1]
+
+
+def shap_package() -> Any:
+    """Import `shap` without Numba's compiler, which would cost each worker far more than it saves."""
+    if "numba" not in sys.modules:  # once it is loaded, a change would break it
+        os.environ["NUMBA_DISABLE_JIT"] = "1"
+    import shap
+
+    return shap
 
 
 def _steps(fitted: Fitted) -> list[Any]:
@@ -96,16 +109,25 @@ def _slopes(outcome: Outcome, fitted: Fitted, starts: Array, moves: Array) -> Ar
 def _sampled(
     outcome: Outcome, fitted: Fitted, rows: pd.DataFrame, budget: int, *, every_row: bool
 ) -> tuple[Array, Array]:
-    """Each row is reached from the typical one, a feature at a time, in orders that are the same for all."""
+    """Permutation SHAP against the typical row. All rows share the orders, so none depends on another."""
     count, width = rows.shape
-    pairs = min(max(budget // count // (2 * width + 2), 1), 16)
-    rng = np.random.default_rng(0)
-    orders = [rng.permutation(width) for _ in range(pairs)]
-    positions = np.array(orders + [width - 1 - order for order in orders])
-    changed = (positions[:, None] < np.arange(width + 1)[:, None]).reshape(-1, width)
+    per_order = 2 * width + 1  # predictions, there and back
+    evaluations = per_order * min(max(budget // count // per_order, 1), MAX_ORDERS)
+    reached = rows.to_numpy()[: count if every_row else max(budget // evaluations, 1)]
+    typical = fitted["typical"].astype(reached.dtype)
+
+    def margins(masks: Array) -> Array:
+        """For each mask, every row's margin with its own values where the mask is 1, and typical ones."""
+        found, step = [], max(CELLS // masks.size, 1)
+        for first in range(0, len(reached), step):
+            mixed = np.where(masks[:, None] == 1, reached[first : first + step], typical).reshape(-1, width)
+            margin = outcome.margin(fitted, pd.DataFrame(mixed, columns=rows.columns))
+            found.append(margin.reshape(len(masks), -1))
+        return np.hstack(found)
+
+    # shap explains the masks, with an output for each row: one call serves all, and missing values stay so.
+    explainer = shap_package().PermutationExplainer(margins, np.zeros((1, width)), seed=0)
+    found = explainer(np.ones((1, width)), max_evals=evaluations, batch_size=per_order, silent=True)
     values = np.full((count, width, outcome.width), np.nan)
-    for i, row in enumerate(rows.to_numpy()[: count if every_row else max(budget // len(changed), 1)]):
-        path = pd.DataFrame(np.where(changed, row, fitted["typical"]).astype(row.dtype), columns=rows.columns)
-        margins = outcome.margin(fitted, path).reshape(len(positions), width + 1, -1)
-        values[i] = np.take_along_axis(np.diff(margins, axis=1), positions[:, :, None], axis=1).mean(axis=0)
-    return margins[0, 0], values
+    values[: len(reached)] = found.values.reshape(width, len(reached), -1).swapaxes(0, 1)
+    return np.ravel(found.base_values)[: outcome.width], values

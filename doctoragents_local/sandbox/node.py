@@ -17,7 +17,17 @@ from doctoragents_local.sandbox.cluster import SPILLING
 from doctoragents_local.sandbox.messages import WorkerError
 from doctoragents_local.sandbox.pool import UNCONFINED, Sandbox
 
-LIBRARIES = ("cloudpickle", "lightgbm", "numpy", "pandas", "polars", "pyarrow", "scikit-learn", "scipy")
+LIBRARIES = (
+    "cloudpickle",
+    "lightgbm",
+    "numpy",
+    "pandas",
+    "polars",
+    "pyarrow",
+    "scikit-learn",
+    "scipy",
+    "shap",
+)
 
 
 def versions() -> dict[str, str]:

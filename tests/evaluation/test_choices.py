@@ -1,20 +1,25 @@
 """Splits, the acceptance rule, the ensemble and SHAP values."""
 
+from collections import Counter
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-import shap
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.stats import binom
 from sklearn.naive_bayes import GaussianNB
+from sklearn.tree import DecisionTreeClassifier
 
 from doctoragents_local.evaluation.acceptance import compare
 from doctoragents_local.evaluation.ensemble import Ensemble
 from doctoragents_local.evaluation.outcomes.binary import Binary, expit
+from doctoragents_local.evaluation.outcomes.multiclass import Multiclass
 from doctoragents_local.evaluation.outcomes.regression import Regression
 from doctoragents_local.evaluation.outcomes.survival import Survival
-from doctoragents_local.evaluation.shap import add_background, contributions
+from doctoragents_local.evaluation.shap import add_background, contributions, shap_package
 from doctoragents_local.evaluation.splits import assign_folds
 from doctoragents_local.pipeline.learners import Boosting, Forest, Linear, Sparse, render_learner
 from doctoragents_local.pipeline.pipeline import Edit, Pipeline
@@ -35,14 +40,32 @@ def test_folds_keep_subjects_whole_and_share_out_the_rare_outcome(seed):
 
 
 def test_noise_is_seldom_accepted_and_a_real_gain_is():
-    rng, groups = np.random.default_rng(0), np.arange(300)
+    """Least squares, cross-validated as a search does it, in 400 cohorts with two samples a subject."""
+    rng, groups, outcome = np.random.default_rng(0), np.arange(300) // 2, Regression(metric="rmse")
+    repeats = [assign_folds(pl.Series(groups), np.zeros(300, int), 5, 0, repeat) for repeat in range(3)]
 
-    def accepted(saving, tries):
-        losses = rng.normal(size=(1, 300)) + rng.normal(size=(3, 300))
-        return compare(losses, np.full((3, 300), -saving), groups, 0.01, tries).accepted
+    def losses(y, *features):
+        x, margins = np.column_stack([np.ones(300), *features]), np.zeros((3, 300, 1))
+        for (margin, folds), fold in product(zip(margins, repeats, strict=True), range(5)):
+            train = folds != fold
+            margin[~train] = x[~train] @ np.linalg.solve(x[train].T @ x[train], x[train].T @ y[train])
+        return np.stack([outcome.loss(y)(margin)[0] for margin in margins])
 
-    assert np.mean([sum(accepted(0, tries) for tries in range(1, 61)) for _ in range(30)]) < 0.7
-    assert all(accepted(0.5, 60) for _ in range(20))
+    accepted = Counter()
+    for _ in range(400):
+        a, b, noise, error = rng.normal(size=(4, 150))[:, groups] + 0.3 * rng.normal(size=(4, 300))
+        y = (a + b + error)[:, None]
+        old = losses(y, a)
+        edits = {"swap": losses(y, b), "noise": losses(y, a, noise), "gain": losses(y, a, b)}
+        for (name, new), tries in product(edits.items(), (1, 10, 60)):
+            accepted[name, tries] += compare(old, new, groups, (old - new).mean(), tries).accepted
+
+    # The swapped features are equally good, which is the hardest case: the n-th try's level is 0.1 / n.
+    for tries in (1, 10, 60):
+        low, high = binom.interval(0.99, 400, 0.1 / tries)
+        assert low <= accepted["swap", tries] <= high
+    assert accepted["noise", 1] <= 4
+    assert accepted["gain", 60] >= 390
 
 
 def test_a_gain_in_likelihood_that_costs_the_metric_is_refused():
@@ -104,7 +127,7 @@ def test_tree_values_agree_with_the_shap_package(table):
     fitted = BINARY.fit(
         built(Boosting(learner="boosting", columns="all", trees=50, leaves=4), "classifier"), *table
     )
-    expected = shap.TreeExplainer(fitted["estimator"][-1])(features).values
+    expected = shap_package().TreeExplainer(fitted["estimator"][-1])(features).values
     np.testing.assert_allclose(explained(BINARY, fitted, features)[1][:, :, 0], expected, atol=1e-6)
 
 
@@ -112,6 +135,18 @@ def test_sampled_values_find_the_features_that_matter(table):
     features, y = table
     size = np.abs(explained(BINARY, BINARY.fit(GaussianNB(), features, y), features)[1]).mean(axis=(0, 2))
     assert min(size[0], size[2]) > 3 * max(size[1], size[3])
+
+
+@pytest.mark.parametrize(("rows", "width", "classes"), [(1, 1, 2), (1, 4, 3), (7, 4, 3)])
+def test_sampled_values_add_up_with_gaps_in_any_batches(table, monkeypatch, rows, width, classes):
+    features, y = table[0].mask(table[0] > 0.5).iloc[:, :width], np.arange(300)[:, None] % classes
+    outcome = BINARY if classes == 2 else Multiclass(metric="auroc", classes=("x", "y", "z"))
+    fitted = outcome.fit(DecisionTreeClassifier(min_samples_leaf=20, random_state=0), features, y)
+    add_background(outcome, fitted, features)
+    base, values = contributions(outcome, fitted, features[:rows])
+    np.testing.assert_allclose(base + values.sum(axis=1), outcome.margin(fitted, features[:rows]), atol=1e-9)
+    monkeypatch.setattr("doctoragents_local.evaluation.shap.CELLS", 100)
+    np.testing.assert_array_equal(contributions(outcome, fitted, features[:rows])[1], values)
 
 
 @pytest.mark.parametrize(

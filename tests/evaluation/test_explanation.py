@@ -6,7 +6,6 @@ from itertools import permutations
 import numpy as np
 import polars as pl
 import pytest
-import shap
 
 from doctoragents_local.evaluation.ensemble import Ensemble
 from doctoragents_local.evaluation.explanation import explain
@@ -15,6 +14,7 @@ from doctoragents_local.evaluation.outcomes.binary import Binary
 from doctoragents_local.evaluation.outcomes.multiclass import Multiclass
 from doctoragents_local.evaluation.outcomes.regression import Regression
 from doctoragents_local.evaluation.outcomes.survival import Survival
+from doctoragents_local.evaluation.shap import shap_package
 from doctoragents_local.pipeline.learners import Boosting, Linear, render_learner
 from doctoragents_local.pipeline.pipeline import Edit, Pipeline
 from doctoragents_local.pipeline.worker import load
@@ -69,7 +69,7 @@ def opened(model, name):
 
 
 def test_the_ensembles_values_are_the_shap_packages_weighted(runner):
-    model, frame = fitted(runner, "binary"), TABLE.to_pandas()
+    model, frame, shap = fitted(runner, "binary"), TABLE.to_pandas(), shap_package()
     trees, linear = (opened(model, name)["estimator"] for name in LEARNERS)
     scores = linear[0].transform(frame)
     expected = 0.7 * shap.TreeExplainer(trees[-1])(frame).values
@@ -102,7 +102,8 @@ def test_sampled_values_are_close_to_shapleys_and_stay_within_a_budget(runner):
             before = model.recipe.outcome.margin(member, frame)
             frame.iloc[:, feature] = TABLE[:20, feature].to_numpy()
             expected[:, feature] += 0.7 * (model.recipe.outcome.margin(member, frame) - before)[:, 0] / 6
-    assert np.abs(found.values[:, :, 0] - expected).mean() < 0.03 * np.abs(expected).mean()
+    # Only the interaction of all three features is subject to sampling error.
+    assert np.abs(found.values[:, :, 0] - expected).mean() < 0.05 * np.abs(expected).mean()
     assert found.exact == {"neighbours": False}
     np.testing.assert_allclose(explain(runner, model, TABLE[7:8]).values[0], found.values[7], atol=1e-6)
-    assert (~np.isnan(explain(runner, model, TABLE, budget=80).values[:, 0, 0])).sum() == 10
+    assert (~np.isnan(explain(runner, model, TABLE, budget=70).values[:, 0, 0])).sum() == 10

@@ -7,10 +7,12 @@ import pytest
 from hypothesis import settings
 
 from doctoragents_local import Study, context
+from doctoragents_local.jobs.loading import ReleaseLoader
 from doctoragents_local.pipeline.runner import Runner, open_sandbox
 from tests.support import write_study
 
 pytest_plugins = ["tests.registry"]
+_own_runner = ReleaseLoader._runner
 
 # Tests run side by side, and torch's threads spin on busy cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
@@ -35,19 +37,35 @@ def runner():
 
 @pytest.fixture(scope="session", autouse=True)
 def _one_sandbox():
-    """Jobs in this process share a sandbox, which is slow to start. Commands start their own."""
+    """Jobs and predictions in this process share a sandbox, which is slow to start.
+
+    That one is told of no private folder, so it serves only those that it cannot read anyway.
+    """
     with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
         opened = []
 
-        def shared(private, cluster=None):
-            if cluster and cluster.address:
-                return open_sandbox(private, cluster)
+        def hiding(private):
             if not opened or opened[-1]._closed:  # a job that fails in an outer fold closes it
                 opened.append(stack.enter_context(open_sandbox([])))
-            return nullcontext(opened[-1])
+            return opened[-1] if all(map(opened[-1].hides, private)) else None
 
-        patch.setattr(context, "open_sandbox", shared)
+        def for_job(private, cluster=None):
+            shared = None if cluster and cluster.address else hiding(private)
+            return nullcontext(shared) if shared else open_sandbox(private, cluster)
+
+        def for_prediction(loader, *private):
+            return Runner(shared) if (shared := hiding(private)) else _own_runner(loader, *private)
+
+        patch.setattr(context, "open_sandbox", for_job)
+        patch.setattr(ReleaseLoader, "_runner", for_prediction)
         yield
+
+
+@pytest.fixture
+def own_sandboxes(monkeypatch):
+    """Jobs and predictions start their own sandboxes, as they do outside the tests."""
+    monkeypatch.setattr(context, "open_sandbox", open_sandbox)
+    monkeypatch.setattr(ReleaseLoader, "_runner", _own_runner)
 
 
 @pytest.fixture

@@ -10,7 +10,9 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import polars as pl
+from click.testing import CliRunner
 
+from doctoragents_local.cli import main
 from doctoragents_local.llm.presets import Preset
 from doctoragents_local.llm.protocol import Reply
 
@@ -78,6 +80,19 @@ def dal(folder, *args, code=0, **env):
     assert done.returncode == code, done.stderr
     assert "Traceback" not in done.stderr
     return done
+
+
+def dal_here(folder, *args, code=0):
+    """As `dal`, but in this process, which saves seconds of imports."""
+    environment = {"MPLCONFIGDIR": os.environ.get("MPLCONFIGDIR")}  # restored after the command
+    arguments = ["-C", str(folder), *map(str, args)]
+    done = CliRunner().invoke(main, arguments, env=environment, catch_exceptions=False)
+    assert done.exit_code == code, done.stderr
+    return done
+
+
+def dal_here_json(folder, *args, code=0):
+    return json.loads(dal_here(folder, *args, "--json", code=code).stdout)
 
 
 def dal_json(folder, *args, **options):

@@ -4,12 +4,11 @@ import re
 
 import polars as pl
 
-from doctoragents_local import Study
 from doctoragents_local.agents import consultant, loop
 from tests.support import Scripted, edit_table, write_study
 
 
-def consulted(study, llm, monkeypatch):
+def consulted(search, study, llm, monkeypatch):
     edits = []
 
     def consult(context):
@@ -19,7 +18,7 @@ def consulted(study, llm, monkeypatch):
         return edits
 
     monkeypatch.setattr(loop, "consult", consult)
-    Study.open(study).optimize(llm=llm, steps=1)
+    search(study, llm, last_step=0)
     return edits
 
 
@@ -35,10 +34,10 @@ def answering(meanings):
     return [reply] * 9
 
 
-def test_a_recognised_variable_adds_only_the_new_constructs(study, monkeypatch):
+def test_a_recognised_variable_adds_only_the_new_constructs(search, study, monkeypatch):
     renamed(study, {"v0": "ast", "v1": "Blutplaettchen", "v2": "alt", "v3": "Zufall"})
     llm = Scripted(Concepts=answering({"Blutplaettchen": "platelets"}))
-    [edit] = consulted(study, llm, monkeypatch)
+    [edit] = consulted(search, study, llm, monkeypatch)
     assert (edit.name, edit.form) == ("clinical_liver_more", "spec")
     assert re.findall(r"\.alias\('(.*?)'\)", edit.source) == ["FIB-4", "APRI"]
     [prompt] = llm.prompts("Concepts")
@@ -47,19 +46,19 @@ def test_a_recognised_variable_adds_only_the_new_constructs(study, monkeypatch):
     assert "sodium" not in prompt  # never 50
 
 
-def test_an_answer_that_the_values_contradict_is_dropped(study, monkeypatch):
+def test_an_answer_that_the_values_contradict_is_dropped(search, study, monkeypatch):
     renamed(study, {"v0": "ast", "v1": "Kreatinin"})
     edit_table(
         study / "events.csv", lambda table: table.with_columns(pl.col("value") / 2.5)
     )  # 20: in no unit
     llm = Scripted(Concepts=answering({"Kreatinin": "creatinine"}))
-    assert consulted(study, llm, monkeypatch) == []
+    assert consulted(search, study, llm, monkeypatch) == []
     assert len(llm.prompts("Concepts")) == 1
 
 
-def test_many_variables_cost_few_calls(tmp_path, monkeypatch):
+def test_many_variables_cost_few_calls(search, tmp_path, monkeypatch):
     study = write_study(tmp_path, subjects=320, variables=60)
     renamed(study, {f"v{i}": f"test{i}" for i in range(60)})
     llm = Scripted(context=4096, preset={"edits": 2, "variables": 12, "forms": ("spec",)})
-    assert consulted(study, llm, monkeypatch) == []
+    assert consulted(search, study, llm, monkeypatch) == []
     assert [prompt.count("Choices: none;") for prompt in llm.prompts("Concepts")] == [4] * 4

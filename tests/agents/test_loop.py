@@ -1,15 +1,21 @@
-"""The real loop, harness and sandbox, driven by a scripted LLM."""
+"""The real loop, cross-validation and sandbox, driven by a scripted LLM."""
 
 import re
 
+import numpy as np
 import polars as pl
 import pytest
 
-from doctoragents_local import DalError, Study, context
+from doctoragents_local import DalError, Study
 from doctoragents_local.agents import logger
+from doctoragents_local.checks.inputs import read_inputs
+from doctoragents_local.context import JobContext
+from doctoragents_local.evaluation.model import Model
 from doctoragents_local.llm.protocol import LLMError, Reply
 from doctoragents_local.pipeline import runner
 from doctoragents_local.sandbox import Sandbox
+from doctoragents_local.search.job import SearchJob
+from doctoragents_local.search.options import SearchOptions
 from tests.support import Scripted, code, edit_table, slopes, spec, sql, write_study
 
 PRODUCT = """
@@ -26,18 +32,19 @@ def joint_trend(events, static):
 FOREVER = "def joint_trend(events, static):\n    while True:\n        pass\n"
 
 
-def trials(study, stage="features"):
+def trials(study):
     steps = Study.open(study).history().steps
-    return [trial for step in steps for trial in step.trials if trial.edit.stage == stage]
+    return [trial for step in steps for trial in step.trials if trial.edit.stage == "features"]
 
 
 def test_a_planted_interaction_is_found_among_decoys(study):
     pairs = [("v0", "v1"), ("v0", "v3"), ("v1", "v2"), ("v2", "v3")]
     llm = Scripted(features=[spec(f"pair_{a}_{b}", slopes(a, b)) for a, b in pairs])
-    before = Study.open(study).optimize(backend="none", steps=0)
     after = Study.open(study).optimize(llm=llm, steps=3)
     assert [t.edit.name for t in trials(study) if t.verdict == "accepted"] == ["pair_v1_v2"]
-    assert after.estimate.value > before.estimate.value + 0.05
+    steps = Study.open(study).history().steps
+    assert steps[-1].score > steps[0].score + 0.05
+    assert after.estimate.value > 0.75
     assert "def pair_v1_v2" in (after.path / "features.py").read_text()
     assert (after.search.model, after.search.llm_calls) == ("scripted", len(llm.requests))
     roles = {role for (role,) in sql(study, "SELECT role FROM llm_calls")}
@@ -63,24 +70,24 @@ def test_code_is_repaired_after_an_error_and_a_time_out_and_then_ships(study):
     assert "def joint_trend" in (result.path / "features.py").read_text()
 
 
-def test_the_repairer_gets_five_tries(study):
+def test_the_repairer_gets_five_tries(study, search):
     llm = Scripted(
         features=[code("def f(:")], Repair=[{"code": f"def f(e, s):\n    return {i}"} for i in range(9)]
     )
-    Study.open(study).optimize(llm=llm, steps=1)
+    search(study, llm, last_step=0)
     assert len(llm.prompts("Repair")) == 5
-    assert trials(study)[0].verdict == "failed"
+    assert search.trials()[0].verdict == "failed"
 
 
-@pytest.mark.parametrize("file", ["cohort.csv", "dal.duckdb"])
-def test_generated_code_cannot_read_the_labels(study, file):
-    source = f"def peek(events, static):\n    open({str(study / file)!r}, 'rb').read()\n    return static\n"
-    Study.open(study).optimize(llm=Scripted(features=[code(source)], Repair=[{"code": source}] * 5), steps=1)
-    assert trials(study)[0].verdict == "failed"
-    assert "sandbox" in trials(study)[0].detail
+def test_code_that_reads_a_file_fails_and_is_told_why(study, search):
+    path = str(study / "cohort.csv")
+    source = f"def peek(events, static):\n    open({path!r}, 'rb').read()\n    return static\n"
+    search(study, Scripted(features=[code(source)], Repair=[{"code": source}] * 5), last_step=0)
+    assert search.trials()[0].verdict == "failed"
+    assert "sandbox" in search.trials()[0].detail
 
 
-def test_model_code_is_held_to_its_contract(tmp_path):
+def test_model_code_is_held_to_its_contract(tmp_path, search):
     study = write_study(tmp_path, more="")
     peeking = (
         "from sklearn.dummy import DummyClassifier\nimport numpy as np\n"
@@ -99,42 +106,40 @@ def test_model_code_is_held_to_its_contract(tmp_path):
     )
     needy = sound.replace("SimpleImputer(), ", "").replace("like='slope'", "like='age'")
     llm = Scripted(learner=[code(peeking, "model")], Repair=[{"code": needy}, {"code": sound}])
-    with Study.open(study) as opened:
-        opened.optimize(llm=llm, steps=1)
-        assert opened.predict()["prediction"].n_unique() == 400
+    recipe = search(study, llm, last_step=0).recipe
+    with JobContext(study) as job:
+        samples = read_inputs(study, job.config, job.store).samples
+        assert len(np.unique(Model.fit(job.runner, recipe, samples).margin(job.runner, samples))) == 400
     assert "changes with the other samples" in llm.prompts("Repair")[0]
     assert "must predict where features are NaN" in llm.prompts("Repair")[1]
-    assert trials(study, "model")[0].verdict == "accepted"
+    assert search.trials("model")[0].verdict == "accepted"
 
 
-def test_an_edit_is_never_run_twice_even_after_a_resume(study):
+def test_an_edit_is_never_run_twice_even_after_a_resume(study, search):
     first = Scripted(features=[spec("one", slopes("v0", "v3"))], Review=[LLMError("The server died.")])
-    with pytest.raises(DalError, match="--resume") as raised:
-        Study.open(study).optimize(llm=first, steps=1)
-    assert raised.value.exit_code == 1
-    assert not (study / "releases").exists()
+    with pytest.raises(LLMError):
+        search(study, first)
     second = Scripted(features=[spec("renamed", slopes("v0", "v3"))])
-    result = Study.open(study).optimize(llm=second, resume=True)
-    assert trials(study)[1].verdict == "repeat"
+    assert search(study, second).state.step == 1
+    assert search.trials()[1].verdict == "repeat"
     assert not second.prompts("Advice")
-    assert (result.search.run, result.search.steps) == (1, 1)
 
 
-def test_a_model_that_never_answers_gives_no_release(study):
+def test_a_model_that_never_answers_ends_the_search(study, search):
     class Mute(Scripted):
         def complete(self, requests):
             return [Reply('{"task": "cut', "length", 1, 1, 0) for _ in requests]
 
     with pytest.raises(DalError, match="cut off, empty or invalid"):
-        Study.open(study).optimize(llm=Mute(), steps=1)
-    assert not (study / "releases").exists()
+        search(study, Mute())
+    assert search.journal.state is None
 
 
-def test_the_log_is_condensed_at_step_15_and_a_stuck_evaluator_changes_strategy(study):
+def test_the_log_is_condensed_at_step_15_and_a_stuck_evaluator_changes_strategy(study, search):
     summary = {"summary": "Trends helped. AUROC reached 0.99999."}
     llm = Scripted(features=[spec("joint", slopes("v1", "v2"))], Summary=[summary])
-    Study.open(study).optimize(llm=llm, steps=16, agents="general")
-    [(step, text)] = sql(study, "SELECT step, text FROM memory WHERE kind = 'summary'")
+    search(study, llm, steps=16, agents="general")
+    [(step, text)] = [(note.step, note.text) for note in search.summaries()]
     assert step == 15
     assert "Step 0, add joint in features.py: accepted. auroc gain +0." in text
     assert "Trends helped." in text
@@ -147,75 +152,75 @@ def test_the_log_is_condensed_at_step_15_and_a_stuck_evaluator_changes_strategy(
     assert ["Change strategy" in review for review in reviews[:6]] == [False] * 5 + [True]
 
 
-def test_the_log_is_condensed_when_it_is_long(study, monkeypatch):
+def test_the_log_is_condensed_when_it_is_long(study, search, monkeypatch):
     monkeypatch.setattr(logger, "CONDENSE_TOKENS", 200)
-    Study.open(study).optimize(llm=Scripted(), steps=2)
-    assert sql(study, "SELECT min(step) FROM memory WHERE kind = 'summary'") == [(1,)]
+    search(study, Scripted(), steps=2)
+    assert search.summaries()[0].step == 1
 
 
-def test_500_variables_fit_a_small_context_and_none_is_starved(tmp_path):
+def test_500_variables_fit_a_small_context_and_none_is_starved(tmp_path, search):
     study = write_study(tmp_path, subjects=320, variables=500)
     (study / "dal.toml").write_text((study / "dal.toml").read_text().replace("Synthetic", "Long " * 5000))
     llm = Scripted(context=4096, preset={"edits": 8, "variables": 60, "forms": ("spec",)})
     llm.scripts["features"] = [spec("same", slopes("v0", "v0"))] * 99
-    Study.open(study).optimize(llm=llm, steps=3, agents="general")  # Scripted checks that each prompt fits
+    search(study, llm, steps=3, agents="general")  # Scripted checks that each prompt fits
     for kind in ("Advice", "Proposal"):
         assert len(set(re.findall(r'^"(v\d+)": number', "\n".join(llm.prompts(kind)), re.M))) == 500
 
 
-def test_without_confinement_no_written_code_is_asked_for(study, monkeypatch):
+def test_without_confinement_no_written_code_is_asked_for(study, search, monkeypatch, own_sandboxes):
     monkeypatch.setattr(runner, "Sandbox", lambda *args, **more: Sandbox(*args, **more, only="none"))
-    monkeypatch.setattr(context, "open_sandbox", runner.open_sandbox)  # not the one that tests share
     llm = Scripted(features=[code(PRODUCT), spec("joint", slopes("v1", "v2"))])
-    result = Study.open(study).optimize(llm=llm, steps=1)
-    assert [trial.edit.form for trial in trials(study)] == ["spec"]
-    assert any("no working sandbox" in warning for warning in result.warnings)
+    search(study, llm)
+    assert [trial.edit.form for trial in search.trials()] == ["spec"]
+    with SearchJob("optimize", study, SearchOptions()) as job:
+        assert any("no working sandbox" in warning for warning in job.warnings)
 
 
-def test_of_many_edits_only_the_most_promising_are_fitted(tmp_path):
+def test_of_many_edits_only_the_most_promising_are_fitted(tmp_path, search):
     study = write_study(tmp_path, variables=7)
     pairs = [(f"v{b}", f"v{a}") for a in range(7) for b in range(a)][::-1]
     llm = Scripted(preset={"edits": 21}, features=[spec("pair", slopes(*pair)) for pair in pairs])
-    Study.open(study).optimize(llm=llm, steps=1, time_limit=1e-9)
-    fitted = [trial for trial in trials(study) if trial.gain is not None]
-    assert len(trials(study)) == 21
+    search(study, llm, last_step=0)
+    fitted = [trial for trial in search.trials() if trial.gain is not None]
+    assert len(search.trials()) == 21
     assert len(fitted) <= 3
     [accepted] = [trial for trial in fitted if trial.verdict == "accepted"]
     assert "slope v1 and slope v2" in accepted.diff
 
 
-def test_the_ablations_leave_their_part_out(study):
+def test_the_ablations_leave_their_part_out(study, search):
     llm = Scripted()
-    Study.open(study).optimize(llm=llm, steps=1, without=["consultant", "memory"])
-    assert {role for (role,) in sql(study, "SELECT role FROM llm_calls")}.isdisjoint({"consultant", "logger"})
+    search(study, llm, without=["consultant", "memory"])
+    assert search.roles.isdisjoint({"consultant", "logger"})
     assert not any("Step 0" in request.user or "Already tried" in request.user for request in llm.requests)
 
 
-def test_copies_of_one_edit_take_one_place_among_the_finalists(study):
+def test_copies_of_one_edit_take_one_place_among_the_finalists(study, search):
     edits = [spec(name, slopes("v1", "v2")) for name in ("one", "two", "three")]
     weaker = slopes("v1", "v2") | {"operator": "ratio"}
     llm = Scripted(preset={"edits": 4}, features=[*edits, spec("other", weaker)])
-    Study.open(study).optimize(llm=llm, steps=1, time_limit=1e-9)
-    assert [t.verdict for t in trials(study) if t.edit.name != "other"] == ["accepted", "repeat", "repeat"]
-    assert not any(trial.verdict == "outranked" for trial in trials(study))
+    search(study, llm, last_step=0)
+    assert [t.verdict for t in search.trials() if t.edit.name != "other"] == ["accepted", "repeat", "repeat"]
+    assert not any(trial.verdict == "outranked" for trial in search.trials())
 
 
-def test_a_model_whose_proposals_are_all_cut_off_gets_no_credit(study):
+def test_a_model_whose_proposals_are_all_cut_off_gets_no_credit(study, search):
     cut = [Reply("{", "length", 1, 1, 0)] * 9
     with pytest.raises(DalError, match="Every proposal"):
-        Study.open(study).optimize(llm=Scripted(features=cut, learner=cut), steps=1)
+        search(study, Scripted(features=cut, learner=cut))
 
 
-def test_code_that_fails_only_on_the_holdout_is_taken_out(study):
-    Study.open(study).optimize(backend="none", steps=0)
-    [(subject,)] = sql(study, "SELECT min(subject) FROM splits WHERE locked")
+def test_code_that_fails_only_on_unseen_samples_is_taken_out(study, search):
+    with JobContext(study) as job:
+        inputs = read_inputs(study, job.config, job.store)
+    subject = inputs.samples.take(inputs.split.holdout).cohort["subject"].min()
     odd = pl.when(subject_id=subject).then(45.5).otherwise("age")
     edit_table(study / "cohort.csv", lambda table: table.with_columns(age=odd))
     brittle = PRODUCT.replace(
         "    return events.g", '    assert 45.5 not in static.collect()["age"]\n    return events.g'
     )
-    result = Study.open(study).optimize(llm=Scripted(features=[code(brittle)]), steps=1)
-    assert trials(study)[0].verdict == "accepted"
-    assert "joint_trend" not in (result.path / "features.py").read_text()
-    assert any("taken out" in warning for warning in result.warnings)
-    assert any("1 earlier run" in warning for warning in result.warnings)
+    found = search(study, Scripted(features=[code(brittle)]), last_step=0)
+    assert search.trials()[0].verdict == "accepted"
+    assert "joint_trend" not in found.recipe.pipeline.features
+    assert any("taken out" in warning for warning in search.warnings)

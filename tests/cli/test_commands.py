@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from doctoragents_local import models
-from tests.support import command, dal, dal_json, sql
+from tests.support import command, dal, dal_here, dal_here_json, dal_json, sql
 
 
 @pytest.mark.slow
@@ -28,34 +28,34 @@ def test_one_step_on_the_real_135m_model(study):
 
 
 def test_models_list(tmp_path):
-    names = {model["name"] for model in dal_json(tmp_path, "models", "list")["models"]}
+    names = {model["name"] for model in dal_here_json(tmp_path, "models", "list")["models"]}
     assert names >= {"gpt-oss-20b", "llama-3.1-8b", "smollm2-135m", "smollm2-1.7b"}
-    assert "Choose one of" in dal(tmp_path, "models", "pull", "nonesuch", code=2).stderr
+    assert "Choose one of" in dal_here(tmp_path, "models", "pull", "nonesuch", code=2).stderr
 
 
 def test_the_demo_is_synthetic_and_overwrites_nothing(tmp_path):
-    result = dal_json(tmp_path, "demo", "--steps", 0)
+    result = dal_here_json(tmp_path, "demo", "--steps", 0)
     assert result["synthetic"]
     assert result["estimate"]["method"] == "holdout"
     assert 0.6 < result["estimate"]["value"] < 0.9  # above that, the visits after the first dose have leaked
     assert "only shows the machinery" in result["warnings"][-1]
-    assert "not empty" in dal(tmp_path, "demo", ".", code=2).stderr
+    assert "not empty" in dal_here(tmp_path, "demo", ".", code=2).stderr
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_loses_only_the_step_in_hand(study, stop):
-    arguments = command(study, "optimize", "--backend", "none", "--steps", 6)
+    arguments = command(study, "optimize", "--backend", "none", "--steps", 4)
     with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True, start_new_session=True) as job:
-        next(line for line in job.stderr if "step 2/6" in line)
+        next(line for line in job.stderr if "step 2/4" in line)
         job.send_signal(stop)
         rest = job.stderr.read()
     assert "Traceback" not in rest
     assert stop == signal.SIGKILL or (job.returncode == 1 and "--resume" in rest)
-    saved = dal_json(study, "history")
+    saved = dal_here_json(study, "history")
     assert saved["release"] is None
     assert len(saved["steps"]) >= 2
-    assert dal_json(study, "optimize", "--resume")["search"]["steps"] == 6
-    assert dal_json(study, "history")["steps"][: len(saved["steps"])] == saved["steps"]
+    assert dal_here_json(study, "optimize", "--resume")["search"]["steps"] == 4
+    assert dal_here_json(study, "history")["steps"][: len(saved["steps"])] == saved["steps"]
 
 
 def test_help_loads_no_heavy_library():

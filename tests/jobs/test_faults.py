@@ -16,7 +16,9 @@ from doctoragents_local.data.store import Store
 from doctoragents_local.files import locked
 from doctoragents_local.release.releases import Releases
 from tests.registry import Registry
-from tests.support import changed, command, dal, edit_file, snapshot, sql
+from tests.support import changed, command, dal_here, edit_file, snapshot, sql
+
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
 def assert_whole(folder):
@@ -63,7 +65,7 @@ def moments(folder, into, monkeypatch, job):
 
 
 @pytest.mark.slow
-def test_a_kill_at_any_write_of_a_night_loses_nothing(registry, tmp_path, monkeypatch):
+def test_a_kill_at_any_write_of_a_night_loses_nothing(with_report, registry, tmp_path, monkeypatch):
     edit_file(registry.folder / "dal.toml", "[cohort]", "[retrain]\nkeep = 1\n[cohort]")
     for subjects in (605, 610):
         registry.export(subjects)
@@ -186,9 +188,9 @@ def test_a_second_job_is_turned_away_and_touches_nothing(registry):
     before = snapshot(registry.folder)
     with locked(registry.folder):
         for job in (["retrain"], ["forget", "P0001"]):
-            assert "Another dal job" in dal(registry.folder, *job, code=1).stderr
+            assert "Another dal job" in dal_here(registry.folder, *job, code=1).stderr
         assert changed(registry.folder, before) == {"audit.jsonl"}
-        dal(registry.folder, "releases", "use", 1)
+        dal_here(registry.folder, "releases", "use", 1)
         assert Study.open(registry.folder).predict().height == 640
 
 

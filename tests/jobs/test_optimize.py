@@ -10,10 +10,11 @@ from doctoragents_local import DalError, InputError, Study, files
 from doctoragents_local.data.config import Holdout
 from doctoragents_local.evaluation import holdout
 from doctoragents_local.evaluation.outcomes.binary import Binary
+from doctoragents_local.llm.protocol import LLMError
 from tests.support import (
     ONE_MODEL,
     Scripted,
-    dal,
+    dal_here,
     edit_file,
     edit_table,
     slopes,
@@ -22,6 +23,8 @@ from tests.support import (
     sql,
     write_study,
 )
+
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
 def start(folder):
@@ -74,7 +77,8 @@ def test_subjects_keep_their_side_under_another_seed_and_as_the_cohort_grows(stu
     start(study)
     before = locked(study)
     write_study(study, subjects=500)
-    Study.open(study).optimize(backend="none", steps=0, seed=7)
+    warnings = Study.open(study).optimize(backend="none", steps=0, seed=7).warnings
+    assert any("1 earlier look" in warning for warning in warnings)
     assert {subject for subject in locked(study) if subject < "P0400"} == before
     assert len(locked(study)) == 100
 
@@ -181,7 +185,7 @@ def test_bad_input_gets_one_message_and_changes_nothing(released, spoil, message
     with socket.socket() as unused:  # bound by this test, and not listening
         unused.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{unused.getsockname()[1]}/v1"
-        stderr = dal(released, "optimize", "--backend", "vllm", "--url", url, code=2).stderr
+        stderr = dal_here(released, "optimize", "--backend", "vllm", "--url", url, code=2).stderr
     assert stderr.count("Error:") == 1
     assert message in stderr.partition("Error:")[2]
     assert snapshot(released) == before
@@ -197,14 +201,14 @@ def predictions(folder, task, cohort, more=ONE_MODEL):
         return result, opened.predict(), pl.read_csv(study / "cohort.csv")
 
 
-def test_regression(tmp_path):
+def test_regression(tmp_path, with_report):
     result, table, cohort = predictions(tmp_path, 'outcome = "regression"', 'label = "amount"')
     assert result.metric == "rmse"
     assert result.metrics["r2"].low > 0.2
     assert table["prediction"].mean() == pytest.approx(cohort["amount"].mean(), abs=1)
 
 
-def test_multiclass(tmp_path):
+def test_multiclass(tmp_path, with_report):
     result, table, _ = predictions(tmp_path, 'outcome = "multiclass"', 'label = "grade"')
     risks = table.select("probability_mild", "probability_moderate", "probability_severe").to_numpy()
     assert result.estimate.low > 0.6
@@ -212,7 +216,7 @@ def test_multiclass(tmp_path):
     assert table["prediction"].to_list() == [["mild", "moderate", "severe"][i] for i in risks.argmax(axis=1)]
 
 
-def test_survival_risk_is_close_to_kaplan_meier(tmp_path):
+def test_survival_risk_is_close_to_kaplan_meier(tmp_path, with_report):
     task = 'outcome = "survival"\nhorizon = "120h"'
     result, table, cohort = predictions(tmp_path, task, 'label = "event"\nfollowup = "followup"')
     event, time = cohort.sort("followup").select("event", "followup").to_numpy().T
@@ -279,3 +283,12 @@ def test_however_subjects_are_grouped_later_none_changes_side(monkeypatch, match
     shared = set(cohort["group"][split.holdout]) & set(cohort["group"][split.development])
     assert bool(shared) == matched
     assert not matched or len(split.holdout) == 620
+
+
+def test_a_dead_llm_gives_no_release_and_the_same_run_can_be_resumed(study):
+    with pytest.raises(DalError, match="dal optimize --resume") as raised:
+        Study.open(study).optimize(llm=Scripted(Review=[LLMError("The server died.")]), steps=1)
+    assert raised.value.exit_code == 1
+    assert not (study / "releases").exists()
+    result = Study.open(study).optimize(llm=Scripted(), resume=True)
+    assert (result.search.run, result.search.steps) == (1, 1)

@@ -7,7 +7,7 @@ import pytest
 
 from doctoragents_local import DalError, DataWarning, InputError, Study
 from doctoragents_local.pipeline import runner
-from tests.support import dal, dal_json, edit_file, edit_table, snapshot, write_study
+from tests.support import dal, dal_here, dal_here_json, edit_file, edit_table, snapshot, write_study
 
 
 def test_every_row_in_order_from_the_release_and_new_data_alone(released, tmp_path):
@@ -47,9 +47,9 @@ def test_a_new_code_is_predicted_through_and_counted(released):
 
 def test_the_output_never_overwrites_an_input(released, tmp_path):
     before = snapshot(released)
-    assert "own tables" in dal(released, "predict", "-o", released / "cohort.csv", code=2).stderr
+    assert "own tables" in dal_here(released, "predict", "-o", released / "cohort.csv", code=2).stderr
     assert snapshot(released) == before
-    assert dal_json(released, "predict", "-o", tmp_path / "out.parquet")["rows"] == 400
+    assert dal_here_json(released, "predict", "-o", tmp_path / "out.parquet")["rows"] == 400
     assert pl.read_parquet(tmp_path / "out.parquet").height == 400
 
 
@@ -68,9 +68,9 @@ def test_a_damaged_release_is_refused(released, damage):
 
 
 def test_no_release(released):
-    assert "no release 9" in dal(released, "predict", "--release", 9, code=2).stderr
+    assert "no release 9" in dal_here(released, "predict", "--release", 9, code=2).stderr
     shutil.rmtree(released / "releases")
-    assert "dal optimize" in dal(released, "predict", code=2).stderr
+    assert "dal optimize" in dal_here(released, "predict", code=2).stderr
 
 
 def test_pandas_frames_predict_as_the_files_do_and_other_things_get_one_message(released):
@@ -84,7 +84,7 @@ def test_pandas_frames_predict_as_the_files_do_and_other_things_get_one_message(
             study.predict(released / "nowhere")
 
 
-def test_one_sandbox_serves_every_folder_that_it_cannot_read(released, tmp_path, monkeypatch):
+def test_one_sandbox_serves_every_folder_that_it_cannot_read(released, tmp_path, monkeypatch, own_sandboxes):
     library, started = tmp_path / "library", []
     (library / "some.dist-info").mkdir(parents=True)
     monkeypatch.syspath_prepend(library)

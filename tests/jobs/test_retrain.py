@@ -8,7 +8,20 @@ from doctoragents_local import DalError, HeldBack, InputError, Study
 from doctoragents_local.llm.protocol import LLMError
 from tests.checks.extracts import BROKEN, NEW, V1, VALUE, where
 from tests.registry import FIRST, Registry
-from tests.support import Scripted, dal, dal_json, edit_file, slopes, snapshot, spec, sql, write_study
+from tests.support import (
+    Scripted,
+    dal_here,
+    dal_here_json,
+    dal_json,
+    edit_file,
+    slopes,
+    snapshot,
+    spec,
+    sql,
+    write_study,
+)
+
+pytestmark = pytest.mark.usefixtures("no_report")
 
 JOINT = spec("joint", slopes("v1", "v2"))
 
@@ -25,7 +38,7 @@ def status(folder):
     return json.loads((folder / "status.json").read_text())
 
 
-def test_new_corrected_and_removed_rows_are_taken_in_and_the_refit_goes_live(registry):
+def test_new_corrected_and_removed_rows_are_taken_in_and_the_refit_goes_live(registry, with_report):
     splits = set(sql(registry.folder, "SELECT subject, locked FROM splits"))
     kept, mended = pl.col("subject_id") != "P0003", pl.int_range(pl.len()) < 7
     registry.export(
@@ -33,7 +46,7 @@ def test_new_corrected_and_removed_rows_are_taken_in_and_the_refit_goes_live(reg
         lambda table: table.filter(kept),
         lambda table: table.filter(kept).with_columns(pl.col("value") + mended),
     )
-    night = dal_json(registry.folder, "retrain")
+    night = dal_here_json(registry.folder, "retrain")
     assert night == status(registry.folder)
     assert (night["status"], night["live"], night["holdout_looks"]) == ("live", 2, 1)
     assert night["changes"]["cohort"] == {"stored": 600, "new": 60, "corrected": 0, "removed": 1}
@@ -78,7 +91,7 @@ def test_what_is_held_back_exits_3_and_can_be_accepted_for_approval(registry):
     assert '"v1" is gone' in dal_json(registry.folder, "retrain", code=3)["reasons"][-1]
     night = registry.retrain(accept=True)
     assert (night.status, night.live, night.staged) == ("staged", 1, 2)
-    dal(registry.folder, "releases", "use", 2)
+    dal_here(registry.folder, "releases", "use", 2)
     registry.export(680, **BROKEN["a code renamed"][0])
     assert registry.retrain().live == 3
 
@@ -111,7 +124,7 @@ def test_damage_that_creeps_in_is_held_back_until_a_person_approves_it(registry)
         assert registry.retrain().status == "live"
 
 
-def test_a_broken_extract_cannot_come_in_through_optimize(registry):
+def test_a_broken_extract_cannot_come_in_through_optimize(registry, with_report):
     edit_file(registry.folder / "dal.toml", "[cohort]", '[retrain]\npromote = "auto"\n[cohort]')
     registry.export(FIRST, **BROKEN["labels flipped"][0])
     result = Study.open(registry.folder).optimize(backend="none", steps=0)
@@ -166,7 +179,7 @@ def test_steps_go_on_from_the_live_search_and_a_change_waits_for_approval(regist
     verdicts = [trial.verdict for step in steps for trial in step.trials if trial.edit.stage == "features"]
     assert [step.step for step in steps] == [0, 1, 2, 3]
     assert verdicts[1:] == ["repeat", "accepted"]
-    assert "which neither search saw" in dal(registry.folder, "releases", "list").stdout
+    assert "which neither search saw" in dal_here(registry.folder, "releases", "list").stdout
 
     Study.open(registry.folder).use(3)
     registry.export(660)
@@ -260,3 +273,13 @@ def test_a_small_cohorts_estimate_stays_nested(tmp_path):
         shown.clear()
         assert small.retrain(progress=shown.append).refit.estimate.method == "outer_folds"
         assert len({each.fold for each in shown if each.role == "Harness"}) == weighed
+
+
+def test_a_comparison_leaves_the_live_searches_as_they_were(tmp_path):
+    study = Study.open(write_study(tmp_path, subjects=80))
+    study.optimize(backend="none", steps=0)
+    states = "SELECT search, state FROM steps WHERE run = 1 ORDER BY search"
+    before = sql(tmp_path, states)
+    write_study(tmp_path, subjects=130, task='lookback = "40h"')  # grown enough for new weights
+    assert study.optimize(backend="none", steps=0).comparison
+    assert sql(tmp_path, states) == before

@@ -4,11 +4,13 @@ from sklearn.metrics import roc_auc_score
 
 from doctoragents_local import DalError, InputError, Study
 from doctoragents_local.llm.protocol import LLMError
-from tests.support import Scripted, dal, dal_json, edit_file, sql, write_study
+from tests.support import Scripted, dal_here, dal_here_json, edit_file, sql, write_study
+
+pytestmark = pytest.mark.usefixtures("no_report")
 
 
 def test_validate_leaves_the_holdout_alone_unless_asked(study):
-    result = dal_json(study, "validate", "--backend", "none", "--steps", 1, "--folds", 3)
+    result = dal_here_json(study, "validate", "--backend", "none", "--steps", 1, "--folds", 3)
     assert (result["estimate"]["method"], result["estimate"]["subjects"]) == ("outer_folds", 320)
     assert result["mean"] == pytest.approx(sum(result["folds"]) / 3)
     assert not (study / "releases").exists()
@@ -18,7 +20,7 @@ def test_validate_leaves_the_holdout_alone_unless_asked(study):
         strict=True,
     )
     assert result["estimate"]["value"] == pytest.approx(roc_auc_score(labels, margins))
-    assert "Step 1" in dal(study, "history", "--fold", 3).stdout
+    assert "Step 1" in dal_here(study, "history", "--fold", 3).stdout
     assert (
         Study.open(study).validate(backend="none", steps=0, folds=2, everyone=True).estimate.subjects == 400
     )
@@ -38,7 +40,7 @@ def test_a_resumed_validation_repeats_no_finished_fold(study):
 
 def test_evaluate_scores_the_releases_own_predictions_on_new_patients(released, tmp_path):
     other = write_study(tmp_path / "other", subjects=500, seed=1)
-    assert "--shared-ids" in dal(released, "evaluate", "--data", other, code=2).stderr
+    assert "--shared-ids" in dal_here(released, "evaluate", "--data", other, code=2).stderr
     with Study.open(released) as study:
         assert study.evaluate(other, shared_ids="leave-out").estimate.subjects == 100
         with pytest.raises(InputError, match="No labelled patient"):
@@ -48,7 +50,7 @@ def test_evaluate_scores_the_releases_own_predictions_on_new_patients(released, 
         expected = roc_auc_score(
             pl.read_csv(other / "cohort.csv")["label"], study.predict(other)["prediction"]
         )
-    estimate = dal_json(released, "evaluate", "--data", other)["estimate"]
+    estimate = dal_here_json(released, "evaluate", "--data", other)["estimate"]
     assert (estimate["method"], estimate["value"]) == ("external", pytest.approx(expected))
 
 

@@ -5,6 +5,7 @@ import re
 import polars as pl
 
 from doctoragents_local.agents import consultant, loop
+from doctoragents_local.llm.asking import ATTEMPTS
 from tests.support import Scripted, edit_table, write_study
 
 
@@ -53,7 +54,7 @@ def test_an_answer_that_the_values_contradict_is_dropped(search, study, monkeypa
     )  # 20: in no unit
     llm = Scripted(Concepts=answering({"Kreatinin": "creatinine"}))
     assert consulted(search, study, llm, monkeypatch) == []
-    assert len(llm.prompts("Concepts")) == 1
+    assert len(llm.prompts("Concepts")) == ATTEMPTS  # it breaks the schema, so it is asked again
 
 
 def test_many_variables_cost_few_calls(search, tmp_path, monkeypatch):

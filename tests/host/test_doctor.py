@@ -1,5 +1,6 @@
 """Each of the doctor's checks passes on a sound host, and fails with a remedy on a broken one."""
 
+import os
 import shutil
 import socket
 import subprocess
@@ -8,12 +9,14 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
+from doctoragents_local.cli import main
 from doctoragents_local.host import doctor as module
 from doctoragents_local.host.doctor import doctor
 from doctoragents_local.sandbox import Sandbox
 from tests.host.isolation import isolated
-from tests.support import dal, dal_json, write_study
+from tests.support import dal_json, write_study
 
 
 @pytest.fixture(autouse=True)
@@ -43,12 +46,14 @@ def test_a_sound_host(tmp_path, serve, cards):
 
 def test_damaged_weights_fail_the_command(tmp_path, small_weights):
     repo = small_weights.parents[1]
-    shutil.copytree(repo, tmp_path / "hub" / repo.name, symlinks=True)
+    shutil.copytree(repo, tmp_path / "hub" / repo.name, symlinks=True, copy_function=os.symlink)
     config = tmp_path / "hub" / small_weights.relative_to(repo.parent) / "config.json"
     content = (small_weights / "config.json").read_bytes()
     config.unlink()
     config.write_bytes(content + b" ")
-    said = dal(tmp_path, "doctor", code=1).stdout
+    done = CliRunner().invoke(main, ["-C", str(tmp_path), "doctor"])
+    assert done.exit_code == 1
+    said = done.stdout
     assert "config.json does not match its checksum" in said
     assert "dal models pull smollm2-135m" in said
 

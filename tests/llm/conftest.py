@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field
 from doctoragents_local.llm import server as server_module
 from doctoragents_local.llm.protocol import Request
 from doctoragents_local.llm.weights import pull
+from tests.llm.tiny import write_tiny
 
 
 class Aggregate(BaseModel):
@@ -46,6 +47,11 @@ def ask():
 @pytest.fixture(scope="session")
 def small_weights():
     return pull("smollm2-135m")
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    return write_tiny(tmp_path_factory.mktemp("tiny"))
 
 
 def tokens(text):

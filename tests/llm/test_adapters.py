@@ -14,12 +14,6 @@ from doctoragents_local.llm.presets import EmbedderPreset
 from doctoragents_local.llm.protocol import Adapter, Example, LLMError
 from doctoragents_local.llm.weights import pull
 from tests.llm.digits import chances, trained
-from tests.llm.tiny import write_tiny
-
-
-@pytest.fixture(scope="module")
-def tiny(tmp_path_factory):
-    return write_tiny(tmp_path_factory.mktemp("tiny"))
 
 
 def test_each_request_gets_its_own_adapter_or_none(tiny, tmp_path, ask):

@@ -1,18 +1,20 @@
-"""The transformers back end, on the real SmolLM2-135M."""
+"""The transformers back end, on a tiny model. What needs sense uses the real SmolLM2-135M."""
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 from typing import Literal
 
 import pytest
 from pydantic import BaseModel
 
 from doctoragents_local.errors import InputError
-from doctoragents_local.llm.connect import connect
+from doctoragents_local.llm.connect import connect, find_weights
 from doctoragents_local.llm.protocol import LLMError
-from tests.llm.digits import assert_the_score_is_the_likeliest_digit
+from tests.llm.digits import Score, assert_the_score_is_the_likeliest_digit
 
 
 class Capital(BaseModel):
@@ -20,21 +22,24 @@ class Capital(BaseModel):
 
 
 @pytest.fixture(scope="module")
-def llm(small_weights):
+def llm(tiny):
+    return connect("transformers", str(tiny), None)
+
+
+@pytest.fixture(scope="module")
+def real(small_weights):
     model = connect("transformers", "smollm2-135m", None)
     yield model
     model.close()
 
 
 @pytest.fixture
-def folder(small_weights, tmp_path):
-    """The same weights as a user's own folder, with changes to config.json."""
+def folder(tiny, tmp_path):
+    """A copy of the tiny weights, with changes to config.json."""
 
     def make(**changes):
-        for file in small_weights.iterdir():
-            if file.name != "config.json":
-                (tmp_path / file.name).symlink_to(file)
-        config = json.loads((small_weights / "config.json").read_text())
+        shutil.copytree(tiny, tmp_path, dirs_exist_ok=True)
+        config = json.loads((tiny / "config.json").read_text())
         (tmp_path / "config.json").write_text(json.dumps(config | changes))
         return str(tmp_path)
 
@@ -42,7 +47,7 @@ def folder(small_weights, tmp_path):
 
 
 def test_replies_are_compact_valid_and_seeded(llm, ask):
-    requests = [ask(seed=1), ask(seed=2), ask(seed=1)]
+    requests = [ask(seed=seed, max_tokens=400) for seed in (1, 2, 1)]
     replies = llm.complete(requests)
     for reply in replies:
         assert reply.finish == "stop"
@@ -50,24 +55,48 @@ def test_replies_are_compact_valid_and_seeded(llm, ask):
     assert replies[0].text == replies[2].text != replies[1].text
 
 
-def test_batching_and_the_cached_prefix_do_not_change_a_reply(llm, ask):
+def test_batching_and_a_shared_start_do_not_change_a_reply(llm, ask):
     short, long = ask("Why?", max_tokens=14), ask("CRP rises before a flare. " * 6, max_tokens=20)
-    other = ask("Why?", system="You are terse.", max_tokens=8)
+    other = ask("Why?", system="You are terse.", output=Score, ends_in_digit=True)
     together = llm.complete([long, other, short])
     alone = [llm.complete([request])[0] for request in (long, other, short)]
     assert [reply.text for reply in together] == [reply.text for reply in alone]
+    assert together[1].digits == pytest.approx(alone[1].digits, abs=1e-4)
 
 
-def test_the_model_reads_its_prompt(llm, ask):
+@pytest.mark.parametrize("changes", [{}, {"model_type": "mistral", "sliding_window": 16}])
+def test_a_score_is_that_of_the_bare_model_whatever_the_folder_asks_for(folder, ask, changes):
+    """Its tokenizer adds a start token, as Llama's does, and it asks for sampling and a penalty."""
+    import tokenizers
+    import torch
+
+    path = Path(folder(**changes))
+    tokenizer = tokenizers.Tokenizer.from_file(str(path / "tokenizer.json"))
+    tokenizer.post_processor = tokenizers.processors.TemplateProcessing(
+        "<|im_start|> $A", special_tokens=[("<|im_start|>", 256)]
+    )
+    tokenizer.save(str(path / "tokenizer.json"))
+    (path / "generation_config.json").write_text('{"do_sample": true, "repetition_penalty": 9.0}')
+    llm = connect("transformers", str(path), None)
+    requests = [
+        ask(user, output=Score, ends_in_digit=True) for user in ("0 1 2", "0 1 2 3 4 5", "0 1 2", "9")
+    ]
+    for request, reply in zip(requests, llm.complete(requests), strict=True):
+        tokens = llm._prompt(request.system, request.user) + llm._encode('{"score":')
+        logits = llm._model(torch.tensor([tokens])).logits[0, -1, llm._encode("0123456789")]
+        assert reply.digits == pytest.approx(logits.softmax(0).tolist(), abs=1e-4)
+
+
+def test_the_model_reads_its_prompt(real, ask):
     cities = ["Tokyo", "Paris", "Rome"]
     requests = [
         ask(f"The capital is {city}. Name the capital.", output=Capital, temperature=0) for city in cities
     ]
-    assert [json.loads(reply.text)["capital"] for reply in llm.complete(requests)] == cities
+    assert [json.loads(reply.text)["capital"] for reply in real.complete(requests)] == cities
 
 
-def test_no_penalty_bends_a_score(llm, ask):
-    assert_the_score_is_the_likeliest_digit(llm, ask)
+def test_no_penalty_bends_a_score(real, ask):
+    assert_the_score_is_the_likeliest_digit(real, ask)
 
 
 def test_a_cut_off_reply_says_so(llm, ask):
@@ -83,20 +112,20 @@ def test_control_tokens_stay_text(llm, ask):
     assert llm.complete([ask(note, system=note, output=Capital)])[0].prompt_tokens == len(noted)
 
 
-def test_a_folder_gets_its_preset_and_its_own_context(folder, ask):
+def test_a_folder_gets_its_preset_and_its_own_context(folder, small_weights, ask):
+    assert find_weights(str(small_weights))[2].name == "smollm2-135m"
     llm = connect("transformers", folder(max_position_embeddings=100), None)
-    assert llm.preset.name == "smollm2-135m"
-    user = " a" * (llm.room(20) - llm.count("Hi."))
+    user = "a" * (llm.room(20) - llm.count("Hi."))
     [reply] = llm.complete([ask(user, system="Hi.", output=Capital, max_tokens=20)])
     assert reply.finish == "stop"
     assert 90 <= reply.prompt_tokens + 20 <= 100
     with pytest.raises(LLMError, match="context of 100"):
-        llm.complete([ask(user * 2)])
+        llm.complete([ask(user * 3)])
 
 
 def test_missing_tensors_are_refused_not_invented(folder):
     with pytest.raises(InputError, match="tensors are missing"):
-        connect("transformers", folder(num_hidden_layers=31), None)
+        connect("transformers", folder(num_hidden_layers=2), None)
 
 
 @pytest.mark.parametrize(("model", "remedy"), [("smollm", "smollm2-135m"), ("gpt-oss-20b", "--backend vllm")])

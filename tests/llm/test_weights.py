@@ -1,3 +1,4 @@
+import os
 import shutil
 
 import httpx
@@ -36,14 +37,11 @@ def test_each_preset_is_told_from_the_others():
         assert preset.prompt_tokens + preset.reasoning_tokens + preset.reply_tokens < preset.context
 
 
-def test_moved_weights_are_listed_and_pass(moved):
+def test_moved_weights_pass_until_files_are_changed_missing_or_added(moved):
     [status] = [status for status in list_models() if status.path]
     assert (status.name, status.path) == (NAME, moved)
     assert status.bytes > 269_000_000
     assert verify(NAME) == []
-
-
-def test_verify_finds_changed_missing_and_added_files(moved):
     for name in ("model.safetensors", "config.json"):
         with (moved / name).open("r+b") as file:
             file.seek(500)
@@ -61,7 +59,8 @@ def test_verify_finds_changed_missing_and_added_files(moved):
 
 def test_without_checksums_nothing_passes(small_weights, cache):
     repo = small_weights.parents[1]
-    shutil.copytree(repo, cache / repo.name, ignore=shutil.ignore_patterns("blobs", "trees"))
+    ignored = shutil.ignore_patterns("blobs", "trees")
+    shutil.copytree(repo, cache / repo.name, ignore=ignored, copy_function=os.symlink)
     assert "checksums is missing" in verify(NAME)[0]
 
 

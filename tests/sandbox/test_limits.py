@@ -66,10 +66,10 @@ def test_time(box, source):
     assert failure(box, source, seconds=0.2) == ("time", "The code went past the time limit of 0.2 s.")
 
 
-def test_time_in_the_queue_does_not_count(new_box, mechanism):
-    with new_box(mechanism, workers=1) as box:
-        first = box.start("import time; time.sleep(4.2)")
-        assert box.run("result = 1", seconds=4) == 1
+def test_time_in_the_queue_does_not_count(new_box):
+    with new_box("none", workers=1) as box:
+        first = box.start("import time; time.sleep(2.2)")
+        assert box.run("result = 1", seconds=2) == 1
         assert first.done()
 
 

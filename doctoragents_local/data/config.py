@@ -95,17 +95,6 @@ class Llm(Section):
     hosts: Names = ()
     ca_file: str | None = None
 
-    def overridden(self, study: Path, **flags: str | None) -> "Llm":
-        """With the options that were given in place of its own. An address stands for a server."""
-        own = {"model": self.model and within(study, self.model)}
-        if flags.get("url") or (self.url and not self.backend):
-            own["backend"] = "vllm"
-        return self.model_copy(update=own | {key: value for key, value in flags.items() if value})
-
-    def authority(self, study: Path) -> str | None:
-        """Where `ca_file` is."""
-        return str(study / self.ca_file) if self.ca_file else None
-
 
 class Variables(Section):
     """The [variables] table: those that a pipeline must, must not or may use."""

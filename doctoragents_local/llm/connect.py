@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
-from doctoragents_local.data.config import Llm
 from doctoragents_local.errors import InputError
 from doctoragents_local.llm.address import DEFAULT_URL, checked_address
 from doctoragents_local.llm.choice import DEFAULT_BACKEND, LlmChoice
@@ -16,15 +15,6 @@ from doctoragents_local.llm.protocol import LLM, Embedder
 from doctoragents_local.llm.weights import locate
 
 EMBEDDED_DEFAULT = "smollm2-1.7b"
-
-
-def open_llm(table: Llm, study: Path, **instead: str | None) -> LLM:
-    """The LLM of a study's [llm] table. Each key in `instead` replaces the table's, even with None."""
-    table = table.overridden(study).model_copy(update=instead)
-    backend = table.backend or "transformers"
-    if backend not in ("vllm", "transformers"):
-        raise InputError('This needs an LLM. Choose the back end "vllm" or "transformers".')
-    return connect(backend, table.model, table.url, hosts=table.hosts, ca_file=table.authority(study))
 
 
 def start_llm(choice: LlmChoice) -> LLM:

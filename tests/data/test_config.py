@@ -91,5 +91,4 @@ def test_the_manual_has_a_valid_example_and_every_key(tmp_path):
 )
 def test_an_address_is_never_ignored_for_want_of_a_back_end(tmp_path, table, flags, backend):
     config = Config.model_validate({"cohort": {"path": "c", "static": ["age"]}, "llm": table})
-    assert config.llm.overridden(tmp_path, **flags).backend == backend
     assert Settings.of(config, tmp_path, SearchOptions(**flags)).backend == (backend or "transformers")

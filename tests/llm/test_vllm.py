@@ -11,7 +11,8 @@ from doctoragents_local.data.config import Llm
 from doctoragents_local.errors import InputError
 from doctoragents_local.llm import asking, vllm
 from doctoragents_local.llm import server as server_module
-from doctoragents_local.llm.connect import connect, open_llm
+from doctoragents_local.llm.choice import LlmChoice, LlmFlags, choose_llm
+from doctoragents_local.llm.connect import connect, start_llm
 from doctoragents_local.llm.protocol import LLMError
 from tests.llm.digits import Score
 
@@ -73,10 +74,10 @@ def test_options_replace_the_llm_table_whose_folders_are_the_studys(server, tmp_
     (tmp_path / "mine").mkdir()
     server.models = [GPT_OSS, {"id": "own", "root": str(tmp_path / "mine")}]
     table = Llm(backend="none", model="mine", url=server.url)
-    assert open_llm(table, tmp_path, backend="vllm").name == "own"
-    assert open_llm(table, tmp_path, backend="vllm", model=None).name == "main"
+    assert start_llm(choose_llm(table, tmp_path, LlmFlags("vllm"))).name == "own"
+    assert start_llm(LlmChoice("vllm", url=server.url)).name == "main"
     with pytest.raises(InputError, match="needs an LLM"):
-        open_llm(table, tmp_path)
+        start_llm(choose_llm(table, tmp_path))
 
 
 def test_a_context_too_small_to_reason_in_is_refused(server):

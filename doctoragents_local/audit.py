@@ -27,6 +27,8 @@ _WORDS = ("agents", "backend", "embedder", "format", "judge", "model", "sampling
 
 @dataclass(frozen=True)
 class Audit:
+    """The log's entries, and what is wrong with their chain of hashes."""
+
     entries: list[Entry]
     problems: list[str]  # none if the chain is whole
     torn: list[int]  # lines that a crash or a full disk cut short
@@ -35,7 +37,7 @@ class Audit:
 
 @contextmanager
 def audited(folder: Path, command: str, options: Mapping[str, Any], *, begin: bool = True) -> Iterator[Entry]:
-    """Records the command as it ends, with any facts put in the entry. Bad input leaves no trace.
+    """Record a command when it ends, with any facts put in the entry. Bad input leaves no trace.
 
     Unless it may `begin` a log, it is recorded only where there is one.
     """
@@ -62,6 +64,7 @@ def audited(folder: Path, command: str, options: Mapping[str, Any], *, begin: bo
 
 
 def record(folder: Path, command: str, outcome: str, facts: Entry) -> None:
+    """Append an entry to the log, chained to the one before, and flush it to disk."""
     handle = os.open(folder / FILE, os.O_RDWR | os.O_APPEND | os.O_CREAT, 0o600)
     with os.fdopen(handle, "r+b", buffering=0) as log:
         fcntl.flock(log, fcntl.LOCK_EX)
@@ -79,7 +82,10 @@ def record(folder: Path, command: str, outcome: str, facts: Entry) -> None:
 
 
 def read_audit(folder: Path, expect: str | None = None) -> Audit:
-    """`expect` is the hash of an entry that must still be there."""
+    """Read the log and verify its chain of hashes.
+
+    `expect` is the hash of an entry that must still be there.
+    """
     path = folder / FILE
     if not path.exists() and not expect and not (folder / "dal.duckdb").exists():
         raise InputError(f"{folder} has no {FILE}: nothing has been run there.")

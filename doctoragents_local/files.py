@@ -1,4 +1,4 @@
-"""Files that ship with the package, and files that hold patient data."""
+"""Finds the files that ship with the package, and writes and locks those that hold patient data."""
 
 import fcntl
 import os
@@ -35,14 +35,17 @@ def write_private(path: Path, content: bytes) -> None:
 
 
 def flush_folder(folder: Path) -> None:
-    """So that what was renamed in it survives a loss of power."""
+    """Flush a folder to disk, so that what was renamed in it survives a loss of power."""
     with _opened(folder) as handle:
         os.fsync(handle)
 
 
 @contextmanager
 def locked(folder: Path, *, wait: bool = False) -> Iterator[None]:
-    """On the folder itself: it leaves no file behind, and the kernel frees it however the job ends."""
+    """Hold a folder's exclusive lock. Raises `DalError` if another job has it, unless told to `wait`.
+
+    The lock is on the folder itself: it leaves no file behind, and the kernel frees it however the job ends.
+    """
     with _opened(folder) as handle:
         try:
             fcntl.flock(handle, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))

@@ -1,4 +1,4 @@
-"""Which rows of a new extract can be given an honest risk, and why the others cannot."""
+"""Decides which rows of a new extract can be given a prediction, and says why the others cannot."""
 
 import ast
 from dataclasses import dataclass
@@ -42,6 +42,8 @@ class TrainingReference:
 
 @dataclass(frozen=True)
 class Inspected:
+    """What is wrong with an extract as a whole, and with single samples."""
+
     faults: list[str]  # of the extract as a whole
     doubts: pl.DataFrame  # `sample`, its `note`, and whether that is `general` in the extract
     warnings: list[str]
@@ -49,7 +51,7 @@ class Inspected:
 
 @dataclass(frozen=True)
 class Admitted:
-    """Both series are in the order of the samples."""
+    """Which predictions to leave `blank`, and each sample's note. Both are in the order of the samples."""
 
     blank: pl.Series
     notes: pl.Series
@@ -57,7 +59,11 @@ class Admitted:
 
 
 def admit(trained: TrainingReference, extract: Extract, samples: Samples, *, accept: bool) -> Admitted:
-    """Raises `HeldBack` for a broken extract. To `accept` it lets general doubts pass, but no lone one."""
+    """Decide which samples get a prediction. Raises `HeldBack` for a broken extract.
+
+    `accept` lets the extract through, with every doubt that most samples share. A sample that is odd on its
+    own stays blank.
+    """
     cohort = samples.cohort.select("sample", "subject", "time", "note")
     checked = inspect(trained, extract, samples.take(cohort.filter(pl.col("note").is_null())["sample"]))
     if checked.faults and not accept:
@@ -77,6 +83,7 @@ def admit(trained: TrainingReference, extract: Extract, samples: Samples, *, acc
 
 
 def blank_warnings(blank: pl.Series) -> list[str]:
+    """Warn of the rows that get no prediction, if there are any."""
     if not blank.any():
         return []
     return [f"{blank.sum():,} of {len(blank):,} rows have no prediction. Their  note  says why."]

@@ -10,6 +10,8 @@ OldAndNew = tuple[pl.DataFrame, pl.DataFrame]
 
 
 class RowChanges(BaseModel):
+    """Counts of one kind of table's rows, by what happened to them."""
+
     stored: int = 0  # in the tables whose files have changed
     new: int = 0
     corrected: int = 0
@@ -17,6 +19,8 @@ class RowChanges(BaseModel):
 
 
 class Changes(BaseModel):
+    """How the cohort and the events have changed since a run."""
+
     cohort: RowChanges
     events: RowChanges
     events_lost: int  # removed, though their subject is still in the cohort

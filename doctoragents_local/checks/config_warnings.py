@@ -15,7 +15,7 @@ from doctoragents_local.notices import Notice
 
 
 def find_config_warnings(extract: Extract, profile: Profile) -> list[Notice]:
-    """Warnings. What cannot be meant is an error."""
+    """Return the likely mistakes in dal.toml. Raises `InputError` for what cannot be meant."""
     config = extract.config
     if config.cohort.match and config.task.prevalence is None:
         raise InputError(
@@ -51,7 +51,10 @@ class LostZeros:
 
 
 def lost_zeros(extract: Extract, cohort: pl.Series) -> Iterator[LostZeros]:
-    """`cohort` has the subjects to look for. Either table may be the one that lost the zeros."""
+    """Find the `cohort`'s subjects whom an event table has only with other leading zeros.
+
+    Either table may be the one that lost them.
+    """
     cohort, everyone = cohort.unique(), extract.cohort.rows["subject"].unique()
     zeros_matter = _unpadded(everyone).is_duplicated().any()
     for table in extract.events:

@@ -20,14 +20,17 @@ class Shift(BaseModel):
 
 
 class Drift(BaseModel):
+    """The variables whose values or coverage have shifted."""
+
     samples: int  # that came later
     shifts: list[Shift]  # only those beyond chance, the surest first
 
 
 def drift(readings: pl.DataFrame, cohort: pl.DataFrame, validated: int, classes: Sequence[str] = ()) -> Drift:
-    """`validated` is the run that first released the pipeline or its forerunner.
+    """Compare later samples with earlier ones, by the Mann-Whitney test and a test of two proportions.
 
-    Where the outcome is one of several `classes`, each is compared on its own.
+    `validated` is the run that first released the pipeline or its forerunner. Where the outcome is one of
+    several `classes`, each is compared on its own.
     """
     cohort = cohort.with_columns(late=pl.col("arrived").is_null() | (pl.col("arrived") > validated))
     samples = int(cohort["late"].sum())

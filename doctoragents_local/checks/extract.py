@@ -1,4 +1,7 @@
-"""Signs of a broken extract. Each is judged against an earlier release's, and quotes no patient's value."""
+"""Finds signs of a broken extract, by comparing it with an earlier release's.
+
+None quotes a patient's value.
+"""
 
 import math
 from collections.abc import Iterator
@@ -69,6 +72,7 @@ class ExtractCheck:
 
     @cached_property
     def readings(self) -> pl.DataFrame:
+        """Each sample's typical value of each variable, under the live release's profile."""
         return reference.typical(self.live.profile, self.inputs.everyone)
 
     @cached_property
@@ -82,6 +86,7 @@ class ExtractCheck:
         return self.cohort.filter(pl.col("outcome").is_not_null() & pl.col("then").is_null())["sample"]
 
     def problems(self) -> list[Notice]:
+        """Return each sign of damage since the live release or, without any, since the approved one."""
         zeros = lost_zeros(self.inputs.extract, self.cohort["subject"])
         found = [
             *(each.notice for each in zeros if each.clear),
@@ -95,7 +100,10 @@ class ExtractCheck:
         )
 
     def surprises(self, cohort: pl.DataFrame, margin: Array) -> Iterator[Notice]:
-        """Whether new outcomes are far from the margins that the live release gave them."""
+        """Warn if new outcomes are far from the margins that the live release gave them.
+
+        Their loss and mean residual are compared with those of the release's held-out predictions.
+        """
         outcome, count, then = self.inputs.outcome, cohort["group"].n_unique(), self.live.stats.errors
         metrics = outcome.metrics(outcome.target(cohort), margin)
         # Censored outcomes say nothing until someone is followed to the horizon.

@@ -1,4 +1,4 @@
-"""Runs the checks. Values, and labels against variables, are looked at in development subjects only."""
+"""Runs the checks that come before training. Values and leaks are looked at in development subjects only."""
 
 import json
 from collections.abc import Iterable
@@ -30,6 +30,8 @@ class SampleCounts(BaseModel):
 
 
 class SampleSize(BaseModel):
+    """The number of subjects, beside that which Riley's criteria ask for."""
+
     subjects: int
     needed: int
     parameters: int
@@ -37,6 +39,8 @@ class SampleSize(BaseModel):
 
 
 class Findings(BaseModel):
+    """What `dal check` reports."""
+
     outcome: str
     tables: dict[str, Tally]
     counts: SampleCounts
@@ -48,7 +52,7 @@ class Findings(BaseModel):
     warnings: tuple[Notice, ...]
 
     def stop_on_leaks(self) -> None:
-        """Raises `HeldBack` while a likely leak is neither excluded nor allowed."""
+        """Raise `HeldBack` if a likely leak is neither excluded nor allowed."""
         if leaks := [leak for leak in self.leaks if leak.likely and not leak.allowed]:
             names = json.dumps([leak.variable for leak in leaks], ensure_ascii=False)
             raise HeldBack(
@@ -59,6 +63,7 @@ class Findings(BaseModel):
 
 
 def examine(inputs: Inputs) -> Findings:
+    """Describe a study, and run every check that needs no release."""
     config, samples, outcome = inputs.extract.config, inputs.samples, inputs.outcome
     profile = inputs.profile
     leaks = find_leaks(profile, inputs.development, outcome, config.variables.allow)
@@ -95,7 +100,7 @@ def examine(inputs: Inputs) -> Findings:
 
 
 def count_parameters(profile: Profile) -> int:
-    """Of the plainest model: one for each variable, or for each of its categories but the first."""
+    """Count the plainest model's parameters: one a variable, or one for each category but its first."""
     candidates = [each for each in profile.variables if each.coverage >= CANDIDATE]
     return sum(max(len(each.categories) - 1, 1) if each.kind == "category" else 1 for each in candidates) or 1
 

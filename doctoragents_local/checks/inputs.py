@@ -19,6 +19,8 @@ from doctoragents_local.evaluation.outcomes import Outcome, define_outcome
 
 @dataclass(frozen=True)
 class Inputs:
+    """A study's extract, its samples, its outcome, and its split into development and holdout."""
+
     extract: Extract
     everyone: Samples  # also those without a label
     samples: Samples  # those with one
@@ -27,15 +29,17 @@ class Inputs:
 
     @property
     def cohort(self) -> pl.DataFrame:
+        """A row for every sample, labelled or not."""
         return self.everyone.cohort
 
     @cached_property
     def development(self) -> Samples:
+        """The labelled samples outside the holdout."""
         return self.samples.take(self.split.development)
 
     @cached_property
     def profile(self) -> Profile:
-        """Of the development samples."""
+        """The variables' profile, learned from the development samples."""
         return build_profile(self.development)
 
 

@@ -23,6 +23,7 @@ def cohort_of(db: duckdb.DuckDBPyConnection, run: int) -> pl.DataFrame:
 
 
 def save(db: duckdb.DuckDBPyConnection, run: int, inputs: Inputs) -> None:
+    """Record the samples and outcomes that are new, changed or gone in this run."""
     then, now = cohort_of(db, run).drop("arrived"), outcomes(inputs).select(*KEY, "outcome")
     changed = now.join(then, on=(*KEY, "outcome"), how="anti", nulls_equal=True).with_columns(present=True)
     gone = then.join(now, on=KEY, how="anti").with_columns(outcome=None, present=False)

@@ -7,7 +7,7 @@ import polars as pl
 from doctoragents_local.data.profile import Profile
 from doctoragents_local.data.samples import Samples
 
-FEWEST = 5  # subjects; a rarer clue can show nothing
+FEWEST = 5  # subjects; a rarer candidate can show nothing
 LEVELS = 12  # a number with no more values than this is also a category
 CODES = 100  # whole numbers with no more values than this may be codes, such as a discharge's
 PRESENCE, AT_PREDICTION, COUNT = "its presence", "its presence at the prediction time", "its count"
@@ -24,7 +24,10 @@ _SCORES = {
 
 @dataclass(frozen=True)
 class LeakCandidates:
-    """Long frames with rows only for the samples that have the variable, so rare codes cost little."""
+    """The scores and marks that are tested for leaks.
+
+    Long frames with rows only for the samples that have the variable, so rare codes cost little.
+    """
 
     scores: pl.DataFrame  # sample, code, how, value
     marks: pl.DataFrame  # sample, code, how
@@ -32,6 +35,7 @@ class LeakCandidates:
 
 
 def find_leak_candidates(profile: Profile, samples: Samples) -> LeakCandidates:
+    """Summarise each variable in every way that could give a label away."""
     events, static = profile.prepare(samples)
     facts = _long(static)
     summary = events.group_by("sample", "code").agg(**_SCORES)

@@ -20,7 +20,7 @@ from doctoragents_local.evaluation.outcomes.base import Contrast
 AUROC, GRADED_AUROC = 0.95, 0.99  # from here on a variable nearly gives the label
 STRONG_AUROC, STRONG_ODDS = 0.90, 10.0  # what an honest predictor may reach
 STRAYS = 0.02  # the share of a mark's bearers that may be on the other side
-CHANCE = 0.001  # for all clues together
+CHANCE = 0.001  # for all candidates together
 
 
 class Leak(BaseModel):
@@ -33,21 +33,25 @@ class Leak(BaseModel):
 def find_leaks(
     profile: Profile, development: Samples, outcome: Outcome, allow: tuple[str, ...]
 ) -> list[Leak]:
+    """Return the variables that nearly give the label, each with its strongest evidence.
+
+    One sample stands for each patient, and the tests share one Bonferroni-corrected error rate.
+    """
     samples = development.take(_one_each(development.cohort, outcome))
-    clues = find_leak_candidates(profile, samples)
+    candidates = find_leak_candidates(profile, samples)
     contrasts = outcome.contrasts(outcome.target(samples.cohort))
-    tried = sum(each.select("code", "how").n_unique() for each in (clues.scores, clues.marks))
-    tried += clues.latest["code"].n_unique()
+    tried = sum(each.select("code", "how").n_unique() for each in (candidates.scores, candidates.marks))
+    tried += candidates.latest["code"].n_unique()
     chance = CHANCE / max(tried * len(contrasts), 1)
     found = []
     for contrast in contrasts:
         sides = samples.cohort.select("sample", case=pl.Series(contrast.cases))
         sides = sides.filter(pl.Series(contrast.cases | contrast.controls))
         if sides["case"].n_unique() == 2:
-            marks = _counted(clues.marks.join(sides, on="sample"), sides)
+            marks = _counted(candidates.marks.join(sides, on="sample"), sides)
             found += _one_sided(marks, contrast, chance)
-            found += _separating(_aurocs(clues, marks, sides), contrast, chance)
-            as_codes = _separating(_as_codes(clues.latest, sides), contrast, chance)
+            found += _separating(_aurocs(candidates, marks, sides), contrast, chance)
+            as_codes = _separating(_as_codes(candidates.latest, sides), contrast, chance)
             # Its strength is left out, so that any plainer evidence is the one shown.
             found += [(likely, 0.0, name, evidence) for likely, _, name, evidence in as_codes]
     codes = {each.name: each.code or each.name for each in profile.variables}
@@ -72,14 +76,14 @@ def _one_each(cohort: pl.DataFrame, outcome: Outcome) -> pl.Series:
 
 
 def _counted(rows: pl.DataFrame, sides: pl.DataFrame, **more: pl.Expr) -> pl.DataFrame:
-    """For each clue, the cases and controls that have it, beside the numbers of all cases and controls."""
+    """For each candidate, the cases and controls that have it, beside the totals of both."""
     counts = {"cases": pl.col("case").sum().cast(pl.Float64), "controls": (~pl.col("case")).sum().cast(float)}
     totals = sides.select(**counts).rename(lambda name: f"all_{name}")
     return rows.group_by("code", "how").agg(**counts, **more).join(totals, how="cross")
 
 
 def _wins(scores: pl.DataFrame, sides: pl.DataFrame) -> pl.DataFrame:
-    """For each clue, the pairs of a case and a control in which the case has the higher `value`."""
+    """For each candidate, the pairs of a case and a control in which the case has the higher `value`."""
     counted = _counted(scores, sides, ranks=pl.col("value").rank().filter("case").sum())
     return counted.with_columns(wins=pl.col("ranks") - pl.col("cases") * (pl.col("cases") + 1) / 2).drop(
         "ranks"
@@ -104,9 +108,9 @@ def _as_codes(latest: pl.DataFrame, sides: pl.DataFrame) -> pl.DataFrame:
     return scores.filter(pairs > 0).with_columns(auroc=pl.col("wins") / pairs)
 
 
-def _aurocs(clues: LeakCandidates, marks: pl.DataFrame, sides: pl.DataFrame) -> pl.DataFrame:
+def _aurocs(candidates: LeakCandidates, marks: pl.DataFrame, sides: pl.DataFrame) -> pl.DataFrame:
     cases, controls, all_cases, all_controls = map(pl.col, ("cases", "controls", "all_cases", "all_controls"))
-    scores = _wins(clues.scores.join(sides, on="sample"), sides)
+    scores = _wins(candidates.scores.join(sides, on="sample"), sides)
     rows = pl.concat([scores, marks.with_columns(wins=cases * controls / 2)])
     # A value is judged among those who have one. For a count or a mark, the others stand lowest.
     whole = (pl.col("how") == COUNT) | (pl.int_range(pl.len()) >= scores.height)
@@ -124,7 +128,7 @@ def _separating(rows: pl.DataFrame, contrast: Contrast, chance: float) -> list[F
     rows = rows.filter(pl.col("auroc") >= (GRADED_AUROC if contrast.graded else AUROC))
     auroc, n, m = (rows[name].to_numpy() for name in ("auroc", "cases", "controls"))
     by_chance = 2 * ndtr((0.5 - auroc) / np.sqrt((n + m + 1) / (12 * n * m)))
-    # Hanley and McNeil's standard error. Three of them, since the best of many clues is flattered.
+    # Hanley and McNeil's standard error. Three of them, since the best of many candidates is flattered.
     spread = auroc * (1 - auroc) + (n - 1) * (auroc / (2 - auroc) - auroc**2)
     spread += (m - 1) * (2 * auroc**2 / (1 + auroc) - auroc**2)
     rows = rows.with_columns(likely=auroc - 3 * np.sqrt(spread.clip(0) / (n * m)) > STRONG_AUROC)

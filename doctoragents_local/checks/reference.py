@@ -28,6 +28,8 @@ FEWEST = 10  # samples. Less says nothing, and would describe individuals
 
 
 class Spread(BaseModel):
+    """How many samples have a variable, or one of its categories, and the percentiles of its values."""
+
     name: str
     word: str | None  # one category of the variable
     samples: int
@@ -41,7 +43,10 @@ class Spread(BaseModel):
 
 
 class Errors(BaseModel):
-    """Of predictions for unseen samples. A residual has a column for each of the margin's."""
+    """The mean and SD of the loss and the residuals on held-out samples.
+
+    A residual has a column for each of the margin's.
+    """
 
     loss: float
     loss_sd: float
@@ -50,12 +55,15 @@ class Errors(BaseModel):
 
     @classmethod
     def of(cls, outcome: Outcome, cohort: pl.DataFrame, margin: Array) -> Self:
+        """Measure them from held-out margins."""
         loss, residual = outcome.loss(outcome.target(cohort))(margin)
         means, sds = residual.mean(axis=0).tolist(), residual.std(axis=0).tolist()
         return cls(loss=loss.mean(), loss_sd=loss.std(), residual=means, residual_sd=sds)
 
 
 class ReferenceStats(BaseModel):
+    """The statistics of a training extract that later extracts are compared with."""
+
     samples: int
     rows: list[int]  # of the cohort, and of each table of events
     followup: float | None  # the median
@@ -71,7 +79,7 @@ class ReferenceStats(BaseModel):
     def of(
         cls, inputs: Inputs, readings: pl.DataFrame, errors: Errors, live: LiveRelease | None = None
     ) -> Self:
-        """`live` is the release that this one refits."""
+        """Summarise a training extract. `live` is the release that this one refits."""
         salt = hashlib.sha256(f"salt {inputs.extract.digest}".encode()).hexdigest()[:32]
         return cls(
             samples=inputs.cohort.height,
@@ -87,6 +95,7 @@ class ReferenceStats(BaseModel):
 
     @classmethod
     def read(cls, path: Path, manifest: Manifest) -> Self:
+        """Read those that a release keeps."""
         return cls.model_validate_json(read_file(path, manifest, FILE))
 
     def trained_on(self, cohort: pl.DataFrame) -> pl.Series:
@@ -141,6 +150,7 @@ def typical(profile: Profile, samples: Samples) -> pl.DataFrame:
 
 
 def spreads(readings: pl.DataFrame) -> dict[tuple[str, str | None], Spread]:
+    """Summarise the readings from `typical`, by variable and category."""
     ends = {"low": 0.05, "median": 0.5, "high": 0.95}
     found = readings.group_by("name", "word").agg(
         pl.col("usable").sum(),
@@ -153,9 +163,11 @@ def spreads(readings: pl.DataFrame) -> dict[tuple[str, str | None], Spread]:
 
 
 def row_counts(inputs: Inputs) -> list[int]:
+    """Count the rows of the cohort, and of each table of events."""
     return [table.rows.height for table in (inputs.extract.cohort, *inputs.extract.events)]
 
 
 def followup(inputs: Inputs) -> float | None:
+    """Return the median follow-up, if the study has any."""
     times = inputs.cohort["followup"].drop_nulls()
     return float(np.median(times.to_numpy())) if len(times) else None

@@ -13,6 +13,8 @@ SCORE_LEVELS = 20  # a variable with no more distinct values is a score or a cod
 
 @dataclass(frozen=True)
 class Scale:
+    """The percentiles and extremes of a numeric variable in training."""
+
     least: float
     low: float  # the 5th percentile
     median: float
@@ -22,7 +24,7 @@ class Scale:
 
     @classmethod
     def of(cls, then: Spread, variable: Variable) -> Self | None:
-        """None where the variable is no measurement."""
+        """Return the variable's scale, or None if it is no measurement."""
         if variable.kind != "number" or variable.distinct < 2 or not variable.quantiles:
             return None
         if then.low is None or then.median is None or then.high is None:
@@ -53,7 +55,7 @@ class Scale:
         return self.least / factor**2, self.most * factor
 
     def fences(self, deviations: float) -> tuple[float, float]:
-        """So many standard deviations of the logarithm from the median, but within what was seen."""
+        """Return the values so many SDs of the logarithm from the median, but within what was seen."""
         if not self.continuous or self.low <= 0:
             return self.least, self.most
         below, above = (

@@ -13,15 +13,20 @@ FOLLOWED_UP = pl.col("followup").is_not_null() & (pl.col("then") == 0) & pl.col(
 
 
 def many(count: int, among: int, share: float) -> bool:
+    """Whether `count` is at least 5, and more than this share of `among`."""
     return count >= 5 and count > share * among
 
 
 def title(spread: Spread) -> str:
+    """Name a variable in a message. A category's word is left out, since it comes from a record."""
     return f'{"a category of " if spread.word else ""}"{spread.name[:120]}"'
 
 
 def gone(then: Spread, now: Spread | None, kept: float = 1) -> Notice | None:
-    """`kept` is the share of the samples of `then` that `now` describes."""
+    """Warn if a fifth of the samples that had a variable have lost it, or it holds no numbers.
+
+    `kept` is the share of the samples of `then` that `now` describes.
+    """
     had, have = then.samples, now.samples if now else 0
     if now and then.usable and now.usable is not None:
         had, have = then.usable, now.usable
@@ -41,6 +46,7 @@ def gone(then: Spread, now: Spread | None, kept: float = 1) -> Notice | None:
 
 
 def rescaled(then: Spread, now: Spread) -> Notice | None:
+    """Warn if a variable's percentiles have all risen, or all fallen, by a factor over 1.2."""
     pairs = ((then.low, now.low), (then.median, now.median), (then.high, now.high))
     ratios = np.array([new / old for old, new in pairs if old and new is not None])
     if len(ratios) > 1 and ((ratios > 1.2).all() or ((ratios > 0) & (ratios < 1 / 1.2)).all()):

@@ -28,6 +28,7 @@ class BadCell(Exception):
         self.problem = problem if cell is None else f"{str(cell)[:60]} {problem}"
 
     def within(self, file: str) -> InputError:
+        """Return the error for the user, with the file's name."""
         return InputError(f"{file}, {self.place}: {self.problem}")
 
 
@@ -139,7 +140,7 @@ def decimal_mark(columns: Iterable[pl.Series], earlier: str | None, *, one_style
 
 
 def results(column: pl.Series, mark: str | None, *, told: bool = False) -> pl.DataFrame:
-    """`value` and `text`: a number has only a value, words only text, and a bound both.
+    """Parse cells into `value` and `text`. A number has only a value, words only text, and a bound both.
 
     1.234 is a thousand only if we were `told` the mark: without the other rows, it would be read as written.
     """

@@ -29,6 +29,7 @@ def _static(config: Config) -> list[str]:
 
 
 def cohort_columns(config: Config, labelled: bool) -> list[str]:
+    """List the columns that the cohort's table must have."""
     table = config.cohort
     names = (table.subject, table.time, *_columns(table, labelled).values(), *_static(config), *table.where)
     return list(dict.fromkeys(names))
@@ -43,9 +44,10 @@ def _columns(table: Cohort, labelled: bool) -> dict[str, str]:
 def parse_cohort(
     raw: pl.DataFrame, config: Config, labelled: bool, settled: dict[str, str] | None = None
 ) -> Table:
-    """A row a prediction. `static` is a JSON object of text, with numbers spelled plainly.
+    """Parse the cohort into a row for each prediction.
 
-    Unless it is `labelled`, every row stays, and has a `note` if the subject was no longer at risk.
+    `static` is a JSON object of text, with numbers spelled plainly. Unless it is `labelled`, every row stays,
+    and has a `note` if the subject was no longer at risk.
     """
     table, static, settled = config.cohort, _static(config), {} if settled is None else settled
     if not (table.index or table.where):

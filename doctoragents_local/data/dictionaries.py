@@ -19,7 +19,10 @@ LENGTH = 200
 
 
 def described(table: Table, keys: Cohort | Events, folder: Folder) -> Table:
-    """A dictionary's words count before those of the table's own file."""
+    """Add the descriptions and units of the table's codes.
+
+    A dictionary's words count before those of the table's own file.
+    """
     names, units = table.names, {}
     if keys.path not in folder.frames and not keys.format:
         names = column_labels(files_of(keys, folder.root)[0], keys) | names
@@ -37,6 +40,7 @@ def described(table: Table, keys: Cohort | Events, folder: Folder) -> Table:
 
 
 def by_code(codes: pl.Series, words: pl.Series) -> dict[str, str]:
+    """Map each code to its description: the first in alphabetical order, if it has several."""
     pairs = pl.DataFrame({"code": codes, "words": words}).unique()
     pairs = pl.DataFrame([cells.identifiers(pairs["code"]), cells.words(pairs["words"])]).drop_nulls()
     return dict(pairs.group_by("code").agg(pl.col("words").min()).rows())

@@ -17,13 +17,17 @@ _NOTHING = pl.lit(None, pl.String)
 
 
 def event_columns(table: Events) -> list[str]:
+    """List the columns that an event table must have."""
     roles = (table.subject, table.time, table.available, table.code, table.value, table.text, table.unit)
     more = (table.description, table.format and "kind", *table.columns, *table.where)
     return [name for name in dict.fromkeys((*roles, *more)) if name]
 
 
 def parse_events(raw: pl.DataFrame, table: Events, task: Task, settled: dict[str, str]) -> Table:
-    """`precision` describes the later of `time` and `available`."""
+    """Parse a long or wide table into a row for each event.
+
+    `precision` describes the later of `time` and `available`.
+    """
     numeric = [*table.columns, table.value, *((table.time, table.available) if task.time_unit else ())]
     reader = CellReader(raw, table, task, [name for name in numeric if name], settled)
     subjects = reader.subjects(table.subject)

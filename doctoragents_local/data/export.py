@@ -15,13 +15,14 @@ from doctoragents_local.files import write_private
 
 
 def as_csv(table: pl.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers stay as they are."""
+    """Write a table as CSV, with an apostrophe before text that a spreadsheet would run as a formula."""
     safe = table.with_columns(_defused(column) for column in table.get_columns() if column.dtype == pl.String)
     safe.columns = _defused(pl.Series(table.columns)).to_list()
     return safe.write_csv()
 
 
 def check_target(path: Path, inputs: Iterable[Path]) -> None:
+    """Raise `InputError` unless `path` can take a table without overwriting one of the `inputs`."""
     if path.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"{path}: name a file that ends in .csv or .parquet.")
     if not path.parent.is_dir() or path.is_dir():
@@ -31,6 +32,7 @@ def check_target(path: Path, inputs: Iterable[Path]) -> None:
 
 
 def write_table(table: pl.DataFrame, path: Path) -> None:
+    """Write an owner-only CSV or Parquet file, by its suffix."""
     if path.suffix.lower() == ".csv":
         write_private(path, as_csv(table).encode())
     else:
@@ -47,7 +49,7 @@ def _defused(text: pl.Series) -> pl.Series:
 
 
 def table_files(folder: Path, config: Config, root: Path) -> list[Path]:
-    """Those that the study's tables, and the data's at `root`, are read from."""
+    """List the files of the study's own tables, and of those at `root`."""
     files: list[Path] = []
     for place, table in product({folder / config.data, root}, config.sources):
         with suppress(InputError):  # a table that is not there cannot be overwritten

@@ -31,6 +31,8 @@ READING_RULES = 4  # raise it when a file would be read differently, so that sto
 
 @dataclass(frozen=True)
 class Extract:
+    """A study's config, with its parsed cohort and event tables."""
+
     config: Config
     labelled: bool
     cohort: Table
@@ -38,23 +40,27 @@ class Extract:
 
     @property
     def tallies(self) -> dict[str, Tally]:
+        """The rows that were read and left out, by table."""
         return {table.name: table.tally for table in (self.cohort, *self.events)}
 
     @property
     def names(self) -> dict[str, str]:
+        """The description of each code that has one."""
         return {code: name for table in (self.cohort, *self.events) for code, name in table.names.items()}
 
     @property
     def units(self) -> dict[str, str]:
+        """The unit that a dictionary gives each code."""
         return {code: unit for table in (self.cohort, *self.events) for code, unit in table.units.items()}
 
     @property
     def settled(self) -> list[dict[str, str]]:
+        """The decimal marks and date orders that each table's cells settled, the cohort's first."""
         return [table.settled for table in (self.cohort, *self.events)]
 
     @cached_property
     def digest(self) -> str:
-        """Of the content, whatever its order and spelling. Another version of Polars may give another."""
+        """A hash of the content, whatever its order and spelling. Another Polars may give another."""
         digest = hashlib.sha256()
         for rows in (
             self.cohort.rows.drop("row", "given_subject", "given_time", "note", strict=False),

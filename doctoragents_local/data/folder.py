@@ -19,7 +19,7 @@ from doctoragents_local.errors import InputError
 
 
 def as_frames(tables: Mapping[str, Any]) -> dict[str, pl.DataFrame]:
-    """Polars frames, from those of pandas too."""
+    """Convert the caller's Polars or pandas tables to Polars."""
     frames = {}
     for path, table in tables.items():
         try:
@@ -34,7 +34,7 @@ def as_frames(tables: Mapping[str, Any]) -> dict[str, pl.DataFrame]:
 
 
 class Folder:
-    """`frames` stand in for files, by their `path`."""
+    """Reads raw tables from the files under `root`. `frames` stand in for files, by their `path`."""
 
     def __init__(self, root: Path, frames: Mapping[str, pl.DataFrame]) -> None:
         self.root, self.frames = root, frames
@@ -62,6 +62,7 @@ class Folder:
         return source.path in self.frames or bool(matching_files(source, self.root))
 
     def whole(self, source: Query, unread: Sequence[str] = ()) -> pl.DataFrame:
+        """Read every column of a table, after its query if it has one."""
         data = self._rows(source, ())
         if not source.query:
             return data

@@ -17,7 +17,7 @@ REASON = "forgotten"
 
 @dataclass(frozen=True)
 class Forgotten:
-    """It holds no ID, but can tell whether an ID is one of them."""
+    """The salted hashes of forgotten subjects. It holds no ID, but can tell whether an ID is one of them."""
 
     salts: tuple[str, ...] = ()  # more than one only if a list was lost, begun again and then restored
     hashes: tuple[str, ...] = ()
@@ -25,7 +25,7 @@ class Forgotten:
 
     @classmethod
     def of(cls, salts: Mapping[str, str], logged: Sequence[str]) -> Self:
-        """From each hash with its salt, and the hashes in the audit log, oldest first, which has no salt."""
+        """Combine the known hashes and salts with the audit log's hashes: oldest first, without salts."""
         older = list(takewhile(lambda hashed: hashed not in salts, logged))
         usable = {*salts, *logged[len(older) :]}
         # Each subject who is forgotten again makes up for one who was lost.
@@ -39,9 +39,11 @@ class Forgotten:
         return next((pair for pair in pairs if pair[1] in self.hashes), pairs[0])
 
     def hash(self, subject: str) -> str:
+        """Return the hash that stands for a subject."""
         return self.salted(subject)[1]
 
     def removed_from(self, extract: Extract) -> Extract:
+        """Return the extract without the forgotten subjects' rows."""
         if not self.hashes:
             return extract
         cohort, *events = (self._without(table) for table in (extract.cohort, *extract.events))

@@ -14,6 +14,7 @@ REPEAT = "\0"  # joins a repeated name to its position, since a frame's names mu
 
 
 def matches(row: Sequence[str], needed: Sequence[str]) -> int:
+    """Count the needed names that a row has, however it spells them."""
     return len(set(map(folded, row)) & set(map(folded, needed)))
 
 
@@ -31,6 +32,7 @@ def find_header(rows: Sequence[Sequence[str]], needed: Sequence[str]) -> int:
 
 
 def with_header(body: pl.DataFrame, header: Sequence[str], file: str) -> pl.DataFrame:
+    """Name a table's columns. A blank or repeated name gets its column's number."""
     limits.enforce(len(header), limits.COLUMNS, f"{file}, columns", "Export it as a long table.")
     names = [literal(name.strip()) or f"column {at + 1}" for at, name in enumerate(header)]
     seen: Counter[str] = Counter()
@@ -63,7 +65,9 @@ def pick(
             picked[name] = pl.repeat(None, raw.height, dtype=pl.String, eager=True)
             continue
         if not found:
-            listed = ", ".join(column[:40] for column in raw.columns[:12]) + (", ..." * (raw.width > 12))
+            listed = ", ".join(column[:40] for column in raw.columns[:12]) + (
+                ", ..." if raw.width > 12 else ""
+            )
             raise InputError(
                 f'{file} has no column "{name}".{suggestion(name, raw.columns)}\n'
                 f"Name one of its columns in dal.toml: {listed}"

@@ -20,7 +20,10 @@ def from_index(
     config: Config,
     clocks: Collection[Clock],
 ) -> pl.DataFrame:
-    """`rows` are the index events among `every` row of the table. `sources` names each column's origin."""
+    """Turn index events into cohort rows, each at its prediction time.
+
+    `rows` are the index events among `every` row of the table. `sources` names each column's origin.
+    """
     index, task = config.cohort.index, config.task
     assert index
     rows = rows.unique(("subject", "time"), keep="first").sort("time")

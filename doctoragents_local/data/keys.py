@@ -31,11 +31,13 @@ Columns = Annotated[tuple[Column, ...], _DISTINCT]
 
 
 def optional(default: Any) -> Any:
-    """A key that is written out only when it is used, so that it changes no other study's hashes."""
+    """Define a key that is written out only when it is used, so that it changes no other study's hashes."""
     return Field(default=default, exclude_if=lambda value: value == default)
 
 
 class Section(BaseModel):
+    """A table of dal.toml."""
+
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
@@ -99,6 +101,8 @@ class Query(Source):
 
 
 class Dictionary(Query):
+    """A table that describes codes, and may give their units."""
+
     format: Literal["redcap"] | None = None
     code: Column = "code"
     description: Column = "description"
@@ -121,12 +125,16 @@ class Rows(Query):
 
 
 class Index(Section):
+    """[cohort.index]: predictions are made at an offset from an index event."""
+
     pick: Literal["first", "each"] = "first"
     offset: Duration | None = None
     until: Column | Literal[False] | None = None
 
 
 class OutcomeEvent(Rows):
+    """[cohort.outcome] or [cohort.competing]: the events from which labels are derived."""
+
     washout: Duration | None = None
     complete: bool = False
     gap: Duration | None = None
@@ -135,16 +143,22 @@ class OutcomeEvent(Rows):
 
 
 class End(Rows):
+    """[cohort.end]: when each subject's follow-up ends."""
+
     strict: bool = optional(False)
 
 
 class Match(Section):
+    """[cohort.match]: how controls are matched to cases."""
+
     controls: int = Field(default=10, ge=1)
     on: Column | None = None
     within: Duration = "3mo"
 
 
 class Cohort(Rows):
+    """[cohort]: who is predicted for, when, and with what outcome."""
+
     time: Column = "prediction_time"
     label: Column = "label"
     followup: Column | None = None
@@ -162,6 +176,7 @@ class Cohort(Rows):
 
     @property
     def sources(self) -> tuple[Source, ...]:
+        """Every table that is read to make the cohort and its labels."""
         parts = (self.dictionary, self.outcome, self.competing, self.end)
         return (*super().sources, *(source for part in parts if part for source in part.sources))
 
@@ -172,6 +187,7 @@ class Cohort(Rows):
 
     @property
     def until(self) -> str | None:
+        """The column that says when a subject stopped being at risk, if [cohort.index] names one."""
         return (self.index.until or None) if self.index else None
 
     @model_validator(mode="before")
@@ -230,6 +246,8 @@ class Cohort(Rows):
 
 
 class Events(Rows):
+    """[[events]]: a long or wide table of timed observations."""
+
     available: Column | None = None
     gap: Duration | None = None
     code: Column | None = None
@@ -242,6 +260,7 @@ class Events(Rows):
 
     @property
     def sources(self) -> tuple[Source, ...]:
+        """Every table that is read to make these events, with their dictionary."""
         return (*super().sources, *(self.dictionary.sources if self.dictionary else ()))
 
     @model_validator(mode="before")

@@ -14,6 +14,8 @@ FILE = "forgotten.json"
 
 
 class Erasure(BaseModel):
+    """One forgotten subject's salt, what had learned from them, and whether their erasure is finished."""
+
     model_config = ConfigDict(extra="forbid")
 
     salt: str
@@ -24,12 +26,15 @@ class Erasure(BaseModel):
 
 
 class Ledger(BaseModel):
+    """Every erasure, by the subject's hash."""
+
     model_config = ConfigDict(extra="forbid")
 
     erasures: dict[str, Erasure]  # by the hash of the salt and the subject
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """Read a study's ledger, which is empty if there is no file."""
         try:
             return cls.model_validate_json((folder / FILE).read_bytes())
         except FileNotFoundError:
@@ -41,6 +46,7 @@ class Ledger(BaseModel):
             ) from None
 
     def save(self, folder: Path) -> None:
+        """Write the ledger, whole or not at all."""
         write_private(folder / FILE, self.model_dump_json(indent=1).encode())
 
 

@@ -17,6 +17,7 @@ SAMPLE_EVENTS = 200_000_000  # an event counts once for each sample that sees it
 
 
 def enforce(size: int, limit: int, what: str, remedy: str) -> None:
+    """Raise `InputError` if `size` is over the limit."""
     if size > limit:
         raise InputError(f"{what}: {size:,} is over the limit of {limit:,}.\n{remedy}")
 

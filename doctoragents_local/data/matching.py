@@ -18,9 +18,10 @@ UNMATCHED = "samples in no matched set"
 
 
 def cases_and_controls(rows: pl.DataFrame, events: Sequence[Table], config: Config) -> pl.DataFrame:
-    """Samples that are neither lose their label, with the reason in `unknown`. They are still predicted.
+    """Keep the labels of cases and of their controls, matching them if dal.toml asks.
 
-    `rows` has the time of the `next` outcome, and the `end` of follow-up.
+    Samples that are neither lose their label, with the reason in `unknown`. They are still predicted. `rows`
+    has the time of the `next` outcome, and the `end` of follow-up.
     """
     keys, task, now = config.cohort.outcome, config.task, pl.col("time")
     assert keys

@@ -34,6 +34,7 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
+    """Join the first few names for a message, and count the rest."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(name[:60] for name in names[:most]) + more
 

@@ -52,7 +52,7 @@ class Occurrences:
         return rows
 
     def read_if_there(self, keys: Rows, role: str) -> pl.DataFrame | None:
-        """As `read`, or None where the extract lacks the table or its columns, as new data may."""
+        """Read as `read` does, or return None if the table or its columns are missing, as in new data."""
         if not all(map(self.folder.has, keys.sources)):
             return None
         names = _columns(keys)

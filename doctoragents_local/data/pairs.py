@@ -20,6 +20,8 @@ Judge = Callable[[pl.LazyFrame], pl.LazyFrame]
 
 @dataclass(frozen=True)
 class Pairs:
+    """The visible pairs of an event and a sample, and counts of the others."""
+
     counts: Counter[int | None]  # by rule
     visible: pl.LazyFrame  # not yet computed, so that too many can be refused
 

@@ -16,6 +16,8 @@ ENOUGH = 20  # values, to tell how narrowly a variable ranges
 
 @dataclass(frozen=True)
 class Plausible:
+    """A variable's plausible range, and the codes that stand for unknown."""
+
     low: float | None = None
     high: float | None = None
     unknown: tuple[float, ...] = ()  # codes that occur
@@ -23,7 +25,7 @@ class Plausible:
 
 
 def learn(values: Values) -> Plausible:
-    """`values` are sorted."""
+    """Learn which numbers are implausible, from a variable's sorted values."""
     coded = np.isin(values, CODES)
     rest = values[~coded]
     if not len(rest):

@@ -16,6 +16,8 @@ FEW_SAMPLES = 10  # among fewer, any variable may be absent by chance
 
 
 class Profile(BaseModel):
+    """The variables of the training samples, with their kinds, ranges and categories."""
+
     model_config = ConfigDict(frozen=True)
 
     unit: str
@@ -52,7 +54,10 @@ class Profile(BaseModel):
         return pl.concat(part.select("sample", "name", "value", "text", "familiar") for part in parts)
 
     def surprises(self, samples: Samples) -> list[str]:
-        """How these samples differ from those profiled. Warnings name variables, but quote no values."""
+        """Warn of how these samples differ from those profiled.
+
+        Variables are named, but no value is quoted.
+        """
         events = self._events(samples)
         new = events.filter(pl.col("name").is_null())
         tests = [variable.code or variable.name for variable in self._of(static=False).values()]
@@ -108,7 +113,7 @@ class Profile(BaseModel):
 
 
 def build_profile(samples: Samples) -> Profile:
-    """No label is read."""
+    """Learn the profile of these samples. No label is read."""
     subjects = samples.cohort.select("sample", "subject")
     columns = samples.static.columns[1:]
     numeric = {name for name in columns if _holds_numbers(samples.static[name])}

@@ -18,6 +18,7 @@ _SEALED: dict[str, str | bool | int | float | list[str]] = {
 
 
 def run_query(sql: str, tables: Mapping[str, pl.DataFrame], path: str) -> pl.DataFrame:
+    """Run one SELECT over these tables, in a database that is sealed off. `path` is for messages."""
     with duckdb.connect(config=_SEALED) as db:
         # The host's own zone must not change a result.
         db.execute(

@@ -1,4 +1,7 @@
-"""From a table's entry in `dal.toml` to its raw frame. Cells are not interpreted here."""
+"""Finds the files of a table in dal.toml, and joins them into its raw frame.
+
+Cells are not interpreted here.
+"""
 
 import glob
 from collections.abc import Callable, Sequence

@@ -44,16 +44,19 @@ def _queries() -> dict[str, str]:
 
 
 class Store:
+    """A study's dal.duckdb."""
+
     def __init__(self, folder: Path) -> None:
         self.path = folder.absolute() / "dal.duckdb"
 
     @property
     def exists(self) -> bool:
+        """Whether the database has been created."""
         return self.path.exists()
 
     @contextmanager
     def connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
-        """One transaction. This creates the database: check `exists` first where you only read."""
+        """Open one transaction. This creates the database: check `exists` first where you only read."""
         with self._guarded():
             if not self.exists:
                 _remove(self.path)  # the log of a database that was deleted would be replayed into this one
@@ -67,7 +70,7 @@ class Store:
                 db.commit()
 
     def rewrite(self) -> None:
-        """Deleted rows stay in a DuckDB file, so this copies the others to a new one."""
+        """Replace the database with a copy, since deleted rows stay in a DuckDB file's bytes."""
         with self._guarded(), self._drafted() as draft, self._open() as db:
             shutil.rmtree(f"{self.path}.tmp", ignore_errors=True)  # what a job that was killed had spilled
             db.execute("CHECKPOINT")  # a log that outlived its file would be replayed into the new one

@@ -55,7 +55,10 @@ _NOTES = (
 
 
 def write_registry(folder: Path, patients: int = 900, seed: int = 0) -> None:
-    """Response depends mostly on how inflammation and disability were changing, not on their last values."""
+    """Write the registry's tables and its dal.toml.
+
+    Response depends mostly on how inflammation and disability were changing, not on their last values.
+    """
     rng = np.random.default_rng(seed)
     cohort, visits, labs, notes = [], [], [], []
     for number in range(patients):

@@ -23,6 +23,8 @@ _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": ope
 
 @dataclass(frozen=True)
 class Tally:
+    """How many of a table's rows were read, and how many were left out for each reason."""
+
     read: int
     left_out: dict[str, int]  # by reason
     samples: dict[str, int] = field(default_factory=dict)  # what deriving a cohort left out or unlabelled
@@ -30,7 +32,10 @@ class Tally:
 
 @dataclass(frozen=True)
 class Table:
-    """Times in `rows` are seconds since 1970, or the file's own numbers where there is a `time_unit`."""
+    """A parsed table.
+
+    Times in `rows` are seconds since 1970, or the file's own numbers where there is a `time_unit`.
+    """
 
     rows: pl.DataFrame
     tally: Tally
@@ -72,14 +77,16 @@ class CellReader:
             settled[key] = self._mark
 
     def subjects(self, name: str) -> pl.Series:
+        """Read a column of subjects' IDs, filling blanks from above if dal.toml says so."""
         subjects = cells.identifiers(self.raw[name], subjects=True)
         return subjects.forward_fill() if self.source.fill_subject else subjects
 
     def results(self, name: str) -> pl.DataFrame:
+        """Read a column as `value` and `text`."""
         return cells.results(self.raw[name], self._mark, told=self._told)
 
     def numbers(self, name: str, remedy: str = "Correct it, or leave it blank.") -> pl.Series:
-        """A column that may hold nothing but numbers and blanks."""
+        """Read a column that may hold nothing but numbers and blanks."""
         read = self.results(name)
         if (wrong := read["text"].is_not_null()).any():
             text = cells.as_text(self.raw[name])
@@ -96,6 +103,7 @@ class CellReader:
         return (numbers * SECONDS[unit] / SECONDS[self.task.unit]).round(10)
 
     def times(self, name: str, *, late: bool) -> Times:
+        """Read a column of dates, or of numbers where the study has a `time_unit`."""
         if self.task.time_unit:
             at = self.spans(name, "Correct it or, if times are dates, remove  time_unit  from dal.toml.")
             return Times(at, pl.repeat(TIMED, len(at), dtype=pl.UInt8, eager=True))

@@ -40,6 +40,8 @@ _FIRST_REAL = (datetime(1900, 1, 2) - _EPOCH).total_seconds()
 
 @dataclass(frozen=True)
 class Times:
+    """A column's times in seconds, each one's precision, and whether they are local or have a UTC offset."""
+
     at: pl.Series  # null where the cell is blank
     precision: pl.Series
     clocks: frozenset[Clock] = frozenset()
@@ -70,6 +72,7 @@ def _seconds(at: pl.Expr) -> pl.Expr:
 
 
 def moment(seconds: pl.Expr) -> pl.Expr:
+    """Convert seconds since 1970 to datetimes."""
     return (seconds * 1e6).round().cast(pl.Int64).cast(pl.Datetime("us"))
 
 

@@ -8,6 +8,8 @@ import polars as pl
 
 
 class Measure(NamedTuple):
+    """A variable's name, with the code and the unit that it stands for."""
+
     name: str  # the code for its commonest unit, and "code [unit]" for the others
     code: str
     unit: str | None
@@ -19,6 +21,7 @@ def _key(unit: str | None) -> str | None:
 
 
 def learn_measures(events: pl.DataFrame) -> list[Measure]:
+    """Name a variable for each code and unit. The commonest unit keeps the code as its name."""
     counts = events.group_by("code", "unit").agg(n=pl.col("value").count())
     spelled: dict[str, dict[str | None, str | None]] = defaultdict(dict)
     totals: dict[str, Counter[str | None]] = defaultdict(Counter)

@@ -14,6 +14,8 @@ QUANTILES = (0.0, 0.05, 0.25, 0.5, 0.75, 0.95, 1.0)
 
 
 class Variable(BaseModel):
+    """One variable's kind, coverage, distribution and plausible range."""
+
     model_config = ConfigDict(frozen=True)
 
     name: str
@@ -53,7 +55,10 @@ def judged(readings: pl.DataFrame, rules: Mapping[str, Variable | plausible.Plau
 
 
 def describe(readings: pl.DataFrame, subjects: pl.DataFrame, *, static: bool) -> list[Variable]:
-    """`readings` has sample, name, value and text; `subjects` has every sample and its subject."""
+    """Describe each variable from its readings.
+
+    `readings` has sample, name, value and text; `subjects` has every sample and its subject.
+    """
     readings = readings.select("sample", "name", "value", "text")
     numbers = (
         readings.select("name", "value").drop_nulls("value").group_by("name").agg(pl.col("value").sort())

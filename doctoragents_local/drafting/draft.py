@@ -22,13 +22,18 @@ STANDARD = (
 
 
 class Draft(BaseModel):
+    """Where the draft was written, what a person must still answer, and what was guessed."""
+
     path: Path
     questions: list[str]  # the study cannot run until these are answered in dal.toml
     guesses: list[str]
 
 
 def init(files: list[Path], folder: Path, encoding: str) -> Draft:
-    """A relative path is looked for in the study's folder first, as the paths in dal.toml are."""
+    """Draft a dal.toml for these files. An existing one is never overwritten.
+
+    A relative path is looked for in the study's folder first, as the paths in dal.toml are.
+    """
     target = folder / "dal.toml"
     if os.path.lexists(target):
         raise InputError(
@@ -112,7 +117,7 @@ def _write(page: Page, sheets: list[Sheet]) -> None:
         elif not when:
             _skip(rest, table.sheet, "no column says when")
     for book in books:
-        if not any(line.startswith("dictionary") and quoted(book.source.path) in line for line in rest.lines):
+        if book.source.path not in rest.dictionaries:
             _skip(rest, book, "no column has the cohort's subjects")
     write_time_unit(page, clocks)
     if not usable:
@@ -129,6 +134,7 @@ def _write_table(page: Page, table: Keyed, when: list[str], names: list[str], bo
     page.lines += own.lines
     page.questions += own.questions
     page.guesses += own.guesses
+    page.dictionaries |= own.dictionaries
     return True
 
 

@@ -8,6 +8,7 @@ from doctoragents_local.drafting.writing import Page, listed, quoted
 
 
 def write_source(page: Page, table: Keyed) -> None:
+    """Write the keys that say where a table is, and which column has its subjects."""
     source = table.sheet.source
     for key, value in source.model_dump(exclude_defaults=True).items():
         page.key(key, value)
@@ -20,12 +21,16 @@ def write_source(page: Page, table: Keyed) -> None:
 
 
 def ask_about_dates(page: Page, sheet: Sheet, name: str) -> None:
+    """Ask for a date format if the column's dates are ambiguous or unreadable."""
     if name in sheet.dates and (problem := sheet.date_problem(name)):
         page.ask(f"{sheet.source.path}, {' '.join(problem.splitlines())}")
 
 
 def write_events(page: Page, table: Keyed, clocks: list[str], names: list[str], books: list[Sheet]) -> bool:
-    """`names` are the columns on offer, and `books` may be dictionaries. Returns whether it is usable."""
+    """Write an [[events]] table, and return whether it is usable.
+
+    `names` are the columns on offer, and `books` may be dictionaries.
+    """
     sheet, time = table.sheet, clocks[0]
     page.table("[[events]]")
     write_source(page, table)
@@ -55,6 +60,7 @@ def write_events(page: Page, table: Keyed, clocks: list[str], names: list[str], 
         if roles.get("code", "") in book.text and described:
             keys = book.source.model_dump(exclude_defaults=True)
             keys |= {"code": roles["code"], "description": described[0]}
+            page.dictionaries.add(book.source.path)
             page.lines.append(
                 f"dictionary = {{ {', '.join(f'{k} = {quoted(v)}' for k, v in keys.items())} }}"
             )

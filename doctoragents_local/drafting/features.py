@@ -28,7 +28,7 @@ def _barred(table: Keyed, name: str) -> str | None:
 
 
 def write_static(page: Page, table: Keyed, names: list[str]) -> bool:
-    """Returns whether any is turned on."""
+    """Write the cohort's `static` list, and return whether any column is turned on."""
 
     def doubt(name: str) -> str:
         return SURE if means(name, n.DEMOGRAPHIC) else SPANS if means(name, n.SPAN) else UNDATED
@@ -37,7 +37,7 @@ def write_static(page: Page, table: Keyed, names: list[str]) -> bool:
 
 
 def write_columns(page: Page, table: Keyed, names: list[str], time: str) -> bool:
-    """Returns whether any is offered."""
+    """Write a wide table's `columns` list, and return whether any is offered."""
     # Beside one label for each row, any other yes or no may be a second.
     labelled = any(table.varies(name) for name in named(labels(table.sheet), n.LABEL, n.AHEAD))
 

@@ -12,7 +12,10 @@ STATES = 5  # a label with a follow-up and no more values than this says how tha
 
 
 def write_label(page: Page, task: Page, tail: Page, table: Keyed, visit: str | None) -> str | None:
-    """Returns the label's column, unless it is unknown or derived. `tail` follows the keys of [cohort]."""
+    """Write the label and the kind of outcome. Returns its column, unless it is unknown or derived.
+
+    `tail` follows the keys of [cohort].
+    """
     sheet, found = table.sheet, labels(table.sheet)
     dates = [name for name in named(sheet.dates, n.OUTCOME) if not means(name, n.LAST_SEEN)]
     # The outcome on a stay's row is that stay's label. It did not happen at the stay's start.

@@ -11,11 +11,13 @@ def _words(pattern: str) -> re.Pattern[str]:
 
 
 def means(name: str, *patterns: re.Pattern[str]) -> bool:
+    """Whether a column's name matches any of the patterns."""
     words = spaced(name)
     return any(pattern.search(words) for pattern in patterns)
 
 
 def named(names: Iterable[str], *patterns: re.Pattern[str]) -> list[str]:
+    """Return the names that match any of the patterns."""
     return [name for name in names if means(name, *patterns)]
 
 

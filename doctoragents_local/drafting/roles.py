@@ -20,6 +20,8 @@ def labels(sheet: Sheet) -> list[str]:
 
 
 def find_cohort(sheets: list[Sheet]) -> Keyed:
+    """Choose the sheet that looks most like the cohort, by its label, prediction time and name."""
+
     def standing(table: Keyed) -> tuple[bool, ...]:
         return (
             bool(named(labels(table.sheet), n.LABEL)),
@@ -41,7 +43,7 @@ def _subject(sheet: Sheet, sheets: list[Sheet]) -> str:
         key = person or means(name, n.IDENTIFIER) or sheet.is_serial(name)
         shared = sum(name in other.distinct for other in sheets)
         # Of a patient's number and a record's, the patient's repeats.
-        return person, key * shared, -distinct * person, name not in sheet.dates
+        return person, shared if key else 0, -distinct if person else 0, name not in sheet.dates
 
     return max(sheet.text.columns, key=standing)
 
@@ -70,7 +72,10 @@ def times(table: Keyed) -> list[str]:
 
 
 def visit_times(cohort: Keyed) -> list[str]:
-    """What dates a cohort's rows as visits. A row a prediction is no visit: it may hold outcomes."""
+    """Return the columns that date a cohort's rows as visits.
+
+    A table with a row for each prediction has none, since it may hold outcomes.
+    """
     for name in named(times(cohort), n.PREDICTION):
         if cohort.subjects.to_frame("who").with_columns(when=cohort.sheet.text[name]).is_unique().all():
             return []

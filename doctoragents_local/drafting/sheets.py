@@ -13,6 +13,7 @@ from doctoragents_local.data import cells
 from doctoragents_local.data.cells import BadCell
 from doctoragents_local.data.config import Source
 from doctoragents_local.data.formats import read_file
+from doctoragents_local.data.formats.faults import WrongEncoding
 from doctoragents_local.data.formats.workbooks import WORKBOOKS
 from doctoragents_local.data.headers import REPEAT
 from doctoragents_local.data.times import read_dates
@@ -28,6 +29,8 @@ _DATE = (
 
 @dataclass(frozen=True)
 class Sheet:
+    """A table's first rows, as text."""
+
     source: Source
     text: pl.DataFrame  # the first rows; null where blank
 
@@ -45,10 +48,12 @@ class Sheet:
 
     @cached_property
     def dates(self) -> list[str]:
+        """The columns that hold dates."""
         return _which(self.text, pl.all().drop_nulls().head(200).str.contains(_DATE).mean() > 0.9)
 
     @cached_property
     def prose(self) -> list[str]:
+        """The columns that hold free text."""
         return _which(self.text, (pl.all().str.len_chars() > 60).mean() > 0.3)
 
     @cached_property
@@ -65,6 +70,7 @@ class Sheet:
         return pl.int_range(self.text.height, eager=True).cast(float)
 
     def date_problem(self, name: str) -> str | None:
+        """Say why a column's dates cannot be read, if they cannot."""
         try:
             read_dates(self.text[name], None, None, late=True)
         except BadCell as error:
@@ -72,7 +78,7 @@ class Sheet:
         return None
 
     def is_serial(self, name: str) -> bool:
-        """Codes or consecutive numbers that hardly repeat."""
+        """Whether a column holds codes or consecutive numbers that hardly repeat, as IDs do."""
         repeats = self.distinct[name] < max(20, NEARLY_ALL * self.text[name].count())
         if repeats or name in self.dates or name in self.prose:
             return False
@@ -89,14 +95,17 @@ class Keyed:
 
     @property
     def columns(self) -> list[str]:
+        """The columns other than the subject's."""
         return [name for name in self.sheet.text.columns if name != self.subject]
 
     @cached_property
     def subjects(self) -> pl.Series:
+        """Each row's subject, with blanks filled from above."""
         return self.sheet.text[self.subject].forward_fill()
 
     @property
     def blank_subjects(self) -> bool:
+        """Whether over a fifth of the rows name no subject."""
         return self.sheet.text[self.subject].null_count() > 0.2 * self.sheet.text.height
 
     @cached_property
@@ -115,7 +124,7 @@ class Keyed:
         return set(_which(by_subject.agg(changing)[:, 1:], pl.all().mean() > 0.02))
 
     def is_undated(self, name: str, time: str) -> bool:
-        """The same wherever a subject has it, or given only on the first or only on the last."""
+        """Whether a column is constant within subjects, or given only on their first or last row."""
         if self.varies(name):
             return False
         filled = pl.col("cell").is_not_null()
@@ -131,7 +140,7 @@ class Keyed:
         return shares.is_empty() or copied or max(_share(shares[how]) for how in ("first", "last")) > 0.8
 
     def is_one_way(self, name: str, time: str) -> bool:
-        """Like an outcome that switches on for good, or a count of the time that is left."""
+        """Whether a column switches on for good, as an outcome does, or counts down the time that is left."""
         if self.sheet.distinct[name] == 2:
             switches = self._steps(self.sheet.text[name].rank("dense").cast(float), time)
             switches = switches.filter(switches != 0)
@@ -142,6 +151,7 @@ class Keyed:
         return len(steps) >= 20 and _share(steps < 0) > NEARLY_ALL
 
     def is_everyones(self, name: str) -> bool:
+        """Whether nearly every subject has a value in the column."""
         given = self.subjects.filter(self.sheet.text[name].is_not_null())
         return given.n_unique() > NEARLY_ALL * self.subjects.n_unique()
 
@@ -154,7 +164,7 @@ class Keyed:
         return _share(firsts["cell"] > firsts["other"]) > 0.5
 
     def counts_up(self, name: str) -> bool:
-        """Like a clock: never blank, and higher on each of a subject's rows."""
+        """Whether a column is like a clock: never blank, and higher on each of a subject's rows."""
         column = self.sheet.numbers[name]
         return not column.has_nulls() and _share(self._steps(column) > 0) > 0.99
 
@@ -197,10 +207,9 @@ def read_sheets(file: Path, source: Source) -> list[Sheet]:
         except InputError as error:  # such as a blank sheet
             errors.append(error)
     if not sheets:
-        hint = "\nBefore there is a dal.toml, give it as  dal init --encoding" * (
-            "encoding =" in str(errors[0])
-        )
-        raise InputError(f"{errors[0]}{hint}")
+        if isinstance(errors[0], WrongEncoding):
+            raise InputError(f"{errors[0]}\nBefore there is a dal.toml, give it as  dal init --encoding")
+        raise errors[0]
     return sheets
 
 

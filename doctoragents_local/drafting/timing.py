@@ -13,7 +13,10 @@ AT_ZERO = "SELECT *, 0 AS prediction_time FROM data"
 def write_time(
     page: Page, task: Page, tail: Page, table: Keyed, label: str | None, visit: str | None, *, dated: bool
 ) -> str | None:
-    """`visit` dates the rows of a cohort that has a row a visit. `dated`: the study has dated events."""
+    """Write the prediction time, or ask for it. Returns its column, if one was found.
+
+    `visit` dates the rows of a cohort that has a row a visit. `dated`: the study has dated events.
+    """
     known = [name for name in times(table) if not means(name, n.OUTCOME, n.LATER) and name != label]
     known = [name for name in known if table.is_everyones(name)]
     sure = named(known, n.PREDICTION)
@@ -77,6 +80,7 @@ def _write_index(tail: Page, table: Keyed, time: str, visit: str, label: str | N
 
 
 def write_time_unit(task: Page, clocks: list[tuple[Sheet, str]]) -> None:
+    """Write `time_unit` if times are numbers, or ask for it where their names do not say."""
     numbers = [name for sheet, name in clocks if name in sheet.numbers]
     if not numbers:
         return

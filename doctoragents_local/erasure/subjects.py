@@ -14,8 +14,7 @@ from doctoragents_local.data.extract import read_extract
 from doctoragents_local.data.forgotten import Forgotten
 from doctoragents_local.data.ledger import Erasure, Ledger, logged_erasures
 from doctoragents_local.data.store import Store, query
-from doctoragents_local.erasure import quotes
-from doctoragents_local.erasure import trajectory as forgetting
+from doctoragents_local.erasure import quotes, trajectory
 from doctoragents_local.errors import DalError, InputError
 from doctoragents_local.files import DRAFT, locked
 from doctoragents_local.release.releases import Releases
@@ -24,6 +23,8 @@ LOG = "retrain.log"  # the last night's output, under the units in deploy/. An e
 
 
 class Forgot(BaseModel):
+    """What `dal forget` erased, and what had learned from the subject."""
+
     hash: str  # stands for the subject in the audit log
     rows: dict[str, int]  # deleted, by table
     releases: list[int]  # that were trained on the subject, and are still there
@@ -32,6 +33,7 @@ class Forgot(BaseModel):
 
     @property
     def logged(self) -> audit.Entry:
+        """The facts that go in the audit log."""
         return {"subject": self.hash, "releases": self.releases, "trajectory": self.trajectory}
 
 
@@ -54,7 +56,7 @@ def forget(folder: Path, subject: str) -> Forgot:
                 ledger.erasures[hashed] = Erasure(
                     salt=salt,
                     releases=_trained_on(releases, db, subject),
-                    trajectory=forgetting.trained_on(folder, db, subject),
+                    trajectory=trajectory.trained_on(folder, db, subject),
                     latest=max(releases.numbers(), default=0),
                     done=False,
                 )
@@ -84,11 +86,11 @@ def _complete_ledger(store: Store) -> Ledger:
     if missing := {hashed: salt for hashed, salt in store.erased().items() if hashed not in ledger.erasures}:
         logged = logged_erasures(folder)
         for hashed, salt in missing.items():
-            releases, trajectory = logged.get(hashed, (numbers, []))  # without an entry, it was cut short
+            releases, learned = logged.get(hashed, (numbers, []))  # without an entry, it was cut short
             ledger.erasures[hashed] = Erasure(
                 salt=salt,
                 releases=sorted(set(releases)),
-                trajectory=sorted(set(trajectory)),
+                trajectory=sorted(set(learned)),
                 latest=max(numbers, default=0),
                 done=hashed in logged,
             )
@@ -102,7 +104,7 @@ def _erase(store: Store, ledger: Ledger, hashed: str, subject: str | None) -> Fo
     try:
         _remove_leftovers(folder)
         with store.connect() as db:
-            forgetting.forget(folder, db, subject, erasure.trajectory)
+            trajectory.forget(folder, db, subject, erasure.trajectory)
             rows = _delete(db, subject, hashed) if subject else {}
             db.execute(query("sources_expire"))  # the next load counts what it leaves out
             db.execute(query("forgotten_add"), {"salt": erasure.salt, "hash": hashed})
@@ -154,7 +156,7 @@ def _tables(db: duckdb.DuckDBPyConnection) -> list[str]:
 
 def _stored(store: Store) -> set[str]:
     """The subjects in the database, and in the pools of trajectory releases."""
-    subjects = forgetting.pooled(store.path.parent)
+    subjects = trajectory.pooled(store.path.parent)
     if store.exists:
         with store.connect() as db:
             for table in _tables(db):

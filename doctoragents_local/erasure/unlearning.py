@@ -29,7 +29,10 @@ def predates_erasure(live: LiveRelease) -> bool:
 
 
 def relearned(profile: Profile, inputs: Inputs) -> Profile:
-    """The same variables in the same units, with ranges and words from today's development samples."""
+    """Return the profile with its ranges and words learned again from today's development samples.
+
+    The variables and their units stay.
+    """
     subjects, variables = inputs.development.cohort.select("sample", "subject"), []
     gone = _gone(profile, inputs)
     for static in (True, False):

@@ -1,4 +1,4 @@
-"""Curves and comparisons, from predictions for subjects that their fit had not seen."""
+"""Curves, and comparisons with baselines, from held-out predictions."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -27,20 +27,21 @@ POOLS = 8
 _RANKING = ("auroc", "auprc", "concordance")
 
 
-def accuracy(tested: ScoredSamples, rivals: Sequence[Baseline] = ()) -> Accuracy:
+def accuracy(tested: ScoredSamples, baselines: Sequence[Baseline] = ()) -> Accuracy:
+    """Compute the curves and tables that suit the outcome, and compare the model with each baseline."""
     if tested.outcome.width > 1:
         found = _classes(tested)
     elif tested.outcome.estimator == "regressor":
         found = _number(tested)
     else:
-        found = _risk(tested, [rival for rival in rivals if not np.isnan(rival.margin).any()])
+        found = _risk(tested, [baseline for baseline in baselines if not np.isnan(baseline.margin).any()])
     if isinstance(tested.outcome, Survival) and (tested.outcome.strata(tested.target) == LOST).any():
         found.censoring = "Cox" if tested.target.shape[1] > 2 else "Kaplan-Meier"
-    found.contests = [_contest(tested, rival) for rival in rivals]
+    found.contests = [_contest(tested, baseline) for baseline in baselines]
     return found
 
 
-def _risk(tested: ScoredSamples, rivals: Sequence[Baseline]) -> Accuracy:
+def _risk(tested: ScoredSamples, baselines: Sequence[Baseline]) -> Accuracy:
     [pair] = tested.pairs
     if not tested.enough(pair):
         return Accuracy()
@@ -56,10 +57,10 @@ def _risk(tested: ScoredSamples, rivals: Sequence[Baseline]) -> Accuracy:
     bands = tested.bands({"curves": joined, "intercept": partial(curves.intercept, pair)})
     own = np.split(bands["curves"], np.cumsum([len(x) for x in grids.values()])[:-1], axis=1)
     plots = {name: [Line.of("model", x, *band)] for (name, x), band in zip(grids.items(), own, strict=True)}
-    for rival in rivals:
-        theirs = Pooled(tested, tested.outcome.pairs(tested.target, rival.margin)[0], rival.order[:, 0])
+    for baseline in baselines:
+        theirs = Pooled(tested, tested.outcome.pairs(tested.target, baseline.margin)[0], baseline.order[:, 0])
         for name in ("roc", "precision", "benefit"):
-            plots[name].append(_line(rival.kind, name, theirs, grids[name]))
+            plots[name].append(_line(baseline.kind, name, theirs, grids[name]))
     plots["benefit"].append(Line.of("all", thresholds, (prevalence - thresholds) / (1 - thresholds)))
     plots["groups"] = [_groups(tested, pair, pooled.groups(10))]
     if pooled.pools < POOLS:
@@ -138,14 +139,14 @@ def _classes(tested: ScoredSamples) -> Accuracy:
     return Accuracy(pooled=True, plots=plots, tables=found)
 
 
-def _contest(tested: ScoredSamples, rival: Baseline) -> Contest:
-    known = ~np.isnan(rival.margin[:, 0])
+def _contest(tested: ScoredSamples, baseline: Baseline) -> Contest:
+    known = ~np.isnan(baseline.margin[:, 0])
     size = str(parts([known.sum(), (~known).sum()])[0])
     if tested.subjects(known) < FEWEST:
-        return Contest(kind=rival.kind, samples=size, everyone=known.all(), metrics={})
+        return Contest(kind=baseline.kind, samples=size, everyone=known.all(), metrics={})
     ours, theirs, ranked = (
         tested.metrics_within(known, np.nan_to_num(margin))
-        for margin in (tested.margin, rival.margin, rival.order)
+        for margin in (tested.margin, baseline.margin, baseline.order)
     )
 
     def both(name: str) -> Metric:
@@ -161,7 +162,7 @@ def _contest(tested: ScoredSamples, rival: Baseline) -> Contest:
     bands = tested.bands({name: both(name) for name in names})
     return Contest.model_validate(
         {
-            "kind": rival.kind,
+            "kind": baseline.kind,
             "samples": size,
             "everyone": known.all(),
             "metrics": {name: [Interval.of(each) for each in band.T] for name, band in bands.items()},

@@ -18,7 +18,7 @@ MISSING, OTHER = "not recorded", "other"
 
 
 def latest(variable: Variable, events: pl.DataFrame, static: pl.DataFrame) -> pl.Series:
-    """Its last value for each sample: a number, a word, or for a flag or a note whether there is one."""
+    """Return each sample's last value of a variable or, for a flag or a note, whether it has one."""
     if variable.static:
         values = static[variable.name]
     else:
@@ -32,7 +32,10 @@ def latest(variable: Variable, events: pl.DataFrame, static: pl.DataFrame) -> pl
 
 
 def levels(values: pl.Series, subjects: pl.Series, most: int = LEVELS) -> pl.Series:
-    """As an enum. Rare values are pooled, and a number with many values is cut into thirds."""
+    """Turn values into an enum of levels.
+
+    Rare values are pooled, and a continuous number is cut into thirds.
+    """
     names, words = _thirds(values) if _continuous(values, most) else _common(values, subjects, most)
     words = words.zip_with(values.is_not_null(), pl.repeat(MISSING, len(values), eager=True))
     return words.cast(pl.Enum(list(dict.fromkeys([*names, OTHER, MISSING]))))
@@ -50,7 +53,8 @@ def _continuous(values: pl.Series, most: int = LEVELS) -> bool:
 def _thirds(values: pl.Series) -> tuple[list[str], pl.Series]:
     cuts = sorted({float(f"{values.quantile(share):.3g}") for share in (1 / 3, 2 / 3)})
     low, high = figure(cuts[0]), figure(cuts[-1])
-    names = [f"under {low}", *[f"{low} to under {high}"] * (len(cuts) - 1), f"{high} or more"]
+    middle = [f"{low} to under {high}"] if len(cuts) > 1 else []
+    names = [f"under {low}", *middle, f"{high} or more"]
     return names, pl.Series(names).gather(np.searchsorted(cuts, values.to_numpy(), side="right"))
 
 
@@ -70,6 +74,7 @@ def _spelled(value: object) -> str:
 
 
 def quartiles(values: pl.Series) -> str:
+    """Format the median and the interquartile range, unless there are too few values."""
     if values.count() < FEWEST:
         return "too few"
     low, median, high = map(figure, np.quantile(values.drop_nulls().to_numpy(), [0.25, 0.5, 0.75]))

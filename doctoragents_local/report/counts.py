@@ -23,6 +23,7 @@ class Counts(NamedTuple):
 
 
 def first_samples(cohort: pl.DataFrame) -> Mask:
+    """Mark each subject's earliest sample."""
     return cohort.select(pl.col("time") == pl.col("time").min().over("subject")).to_series().to_numpy()
 
 
@@ -33,7 +34,10 @@ def joint_counts(
     described: Mapping[str, pl.Series],
     subgroups: Mapping[str, pl.Series],
 ) -> Counts:
-    """`described` has each variable's values at first samples; `subgroups` has the tested samples' levels."""
+    """Cross-tabulate each subgroup once, for both Table 1 and the table of subgroups.
+
+    `described` has each variable's values at first samples; `subgroups` has the tested samples' levels.
+    """
     first = first_samples(cohort)
     both = {name: characteristics.counted(described[name]) for name in subgroups if name in described}
     # With one level, Table 1 has no count of the variable.

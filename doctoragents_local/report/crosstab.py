@@ -18,6 +18,8 @@ from doctoragents_local.report.privacy import Count, Places, parts, total
 
 @dataclass(frozen=True)
 class Crosstab:
+    """Each sample's cell, and each cell's count with the small ones blurred."""
+
     cell: Places  # of each sample
     counts: list[Count]  # of each cell
 

@@ -26,7 +26,10 @@ DEFINED = 20  # of the leading features, and as many again of those that the sea
 def drivers(
     runner: Runner, model: Model, samples: Samples, known: FeatureTable | None = None
 ) -> tuple[Drivers, list[str]]:
-    """Also gives the variables that the leading features read."""
+    """Rank the features by mean absolute SHAP value, and describe the leading ones.
+
+    Also returns the variables that those read.
+    """
     recipe, cohort = model.recipe, samples.cohort
     outcome, pipeline = recipe.outcome, recipe.pipeline
     rows = stratified_rows(outcome.strata(outcome.target(cohort)), ROWS)

@@ -20,6 +20,8 @@ Numbers = list[float | None]
 
 
 class Line(BaseModel):
+    """A curve, with its confidence band."""
+
     label: str
     x: Numbers
     y: Numbers
@@ -29,6 +31,7 @@ class Line(BaseModel):
 
     @classmethod
     def of(cls, label: str, x: Array, *band: Array) -> Self:
+        """Make a line from `x`, `y` and perhaps the band's ends, rounded to four digits."""
         rounded = ([float(f"{v:.4g}") if np.isfinite(v) else None for v in each] for each in (x, *band))
         return cls.model_validate(
             {"label": label, **dict(zip(("x", "y", "low", "high"), rounded, strict=False))}
@@ -41,12 +44,12 @@ class ShownTable(BaseModel):
 
 
 class Contest(BaseModel):
-    """The model and a rival, on the samples that both predict."""
+    """The model against a baseline, on the samples that both predict."""
 
     kind: str
     samples: str
     everyone: bool
-    metrics: dict[str, tuple[Interval, Interval, Interval]]  # the model's, the rival's, and the difference
+    metrics: dict[str, tuple[Interval, Interval, Interval]]  # the model's, the baseline's, and the difference
 
 
 class Accuracy(BaseModel):
@@ -167,6 +170,8 @@ class FeatureGrades(BaseModel):
 
 
 class Evidence(BaseModel):
+    """All that a report shows, beyond the release's manifest."""
+
     study: str
     release: int
     written: str
@@ -185,5 +190,5 @@ class Evidence(BaseModel):
 
 
 def requoted(evidence: Evidence, rewrite: Callable[[str], str]) -> Evidence:
-    """With `rewrite` applied to every quoted text."""
+    """Return the evidence with `rewrite` applied to every quoted text."""
     return Evidence.model_validate(evidence.model_dump(), context=rewrite)

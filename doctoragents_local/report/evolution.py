@@ -42,7 +42,10 @@ Scores = Mapping[str, Sequence[float | None]]
 def evolution_page(
     result: Any, tunings: Sequence[Any], labels: Array, scores: Scores, question: str
 ) -> bytes:
-    """`result` and `tunings` are the trajectory jobs'. `scores` has each arm's mean score for each sample."""
+    """Render the page.
+
+    `result` and `tunings` are the trajectory jobs'. `scores` has each arm's mean score for each sample.
+    """
     figures = [(caption, svg(draw, caption)) for caption, draw in _plots(result, tunings, labels, scores)]
     overview = svg(partial(_arms, result.arms), "AUROC of each arm", (7, 0.9 + 0.3 * len(result.arms)))
     return render(

@@ -22,7 +22,10 @@ EXTERNAL = "external-{}.json"
 def keep_external(
     use: PredictionInput, tested: ScoredSamples, performance: Performance, warnings: Sequence[str]
 ) -> None:
-    """One file for each set of patients and way of weighting them, so that a repeat replaces its result."""
+    """Write an external validation's aggregates into the release.
+
+    There is one file for each set of patients and way of weighting them, so a repeat replaces its result.
+    """
     enough = tested.outcome.rarer(tested.target, tested.cohort["group"])[0] >= FEWEST
     # A folder of a few patients may be named after one.
     source = "frames given in Python" if use.frames else undated(use.root.name) if enough else "a folder"
@@ -45,6 +48,7 @@ def keep_external(
 
 
 def externals(release: Path, warnings: list[str]) -> list[Validation]:
+    """Read the release's external validations. Each that cannot be read adds to `warnings`."""
     found = []
     for file in sorted(release.glob(EXTERNAL.format("*"))):
         try:

@@ -47,9 +47,10 @@ def svg(
     size: tuple[float, float] = (4.8, 3.6),
     left: float | None = None,
 ) -> Markup:
-    """What `draw` puts on one pair of axes. `label` is for screen readers, and lengths are in inches.
+    """Return what `draw` puts on one pair of axes, as inline SVG.
 
-    Given the `left` margin, it takes half the time, since nothing is drawn twice to be measured.
+    `label` is for screen readers, and lengths are in inches. Given the `left` margin, it takes half the time,
+    since nothing is drawn twice to be measured.
     """
     text = io.StringIO()
     with matplotlib.rc_context(_STYLE), warnings.catch_warnings():

@@ -18,6 +18,7 @@ PAGE, RANKING, EVIDENCE = "report.html", "importance.csv", "evidence.json"
 def files(
     evidence: Evidence, config: Config, summary: ReleaseSummary, external: Sequence[Validation] = ()
 ) -> dict[str, bytes]:
+    """Return the content of the page, the ranking and the evidence, by file name."""
     ranked = pl.DataFrame(
         evidence.drivers.ranked, schema=("feature", "function", "mean_abs_shap"), orient="row"
     ).with_columns(scale=pl.lit(evidence.drivers.scale))
@@ -29,6 +30,7 @@ def files(
 
 
 def kept(release: Path) -> Evidence | None:
+    """Read a release's evidence, or return None if it is missing or damaged."""
     try:
         return Evidence.model_validate_json((release / EVIDENCE).read_bytes())
     except (FileNotFoundError, ValidationError):

@@ -32,6 +32,7 @@ DESCRIBED = 50  # variables in Table 1: the static ones, those of the leading fe
 
 
 def report_files(built: FinishedRun) -> dict[str, bytes]:
+    """Return a run's report, by file name. Any fault in making it is raised as a `DalError`."""
     try:
         return files(gather(built), built.run.extract.config, built.summary)
     except DalError:
@@ -41,6 +42,7 @@ def report_files(built: FinishedRun) -> dict[str, bytes]:
 
 
 def gather(built: FinishedRun) -> Evidence:
+    """Compute a run's evidence, with small counts masked and words from records withheld."""
     run, samples, recipe = built.run, built.samples, built.model.recipe
     config, profile, outcome = run.extract.config, recipe.profile, recipe.outcome
     events, static = profile.prepare(samples)

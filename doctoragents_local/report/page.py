@@ -7,7 +7,7 @@ import jinja2
 
 
 def render(template: str, **values: Any) -> bytes:
-    """`templates/TEMPLATE.html`, which extends `base.html`."""
+    """Fill `templates/TEMPLATE.html`, which extends `base.html`."""
     return _templates().get_template(f"{template}.html").render(values).encode(errors="replace")
 
 

@@ -12,7 +12,7 @@ PLOTTED = 15  # findings, the most often mentioned
 
 
 def patient_page(*, record: Any, run: Any, unit: str, **values: Any) -> bytes:
-    """`record` and `run` are the trajectory reader's."""
+    """Render the page. `record` and `run` are the trajectory reader's."""
     findings = run.memory.findings
     names = [name for name, _ in Counter(each.name for each in findings).most_common(PLOTTED)]
 

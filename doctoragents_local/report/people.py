@@ -27,6 +27,7 @@ _CUT_SHORT = {RULED_OUT: "Competing event first", LOST: "Censored before the hor
 
 
 def by_outcome(outcome: Outcome, cohort: pl.DataFrame) -> dict[str, Mask]:
+    """Mark the samples of each outcome group, by its name. A numeric outcome has no groups."""
     names: dict[int, str] = {}
     if isinstance(outcome, Multiclass):
         names = dict(enumerate(map(undated, outcome.classes)))
@@ -62,7 +63,10 @@ def shown_groups(outcome: Outcome, cohort: pl.DataFrame) -> dict[str, Mask]:
 
 
 def split(outcome: Outcome, cohort: pl.DataFrame, sides: Mapping[str, Mask]) -> list[Stage]:
-    """A count that is small on one side is pooled on both, or the total less the other would give it away."""
+    """Return the flow's box for each side of the split.
+
+    A count that is small on one side is pooled on both, or the total less the other would give it away.
+    """
     groups = pooled(shown_groups(outcome, cohort), sides.values())
     return [
         _stage(title, outcome, cohort.filter(side), {name: rows[side] for name, rows in groups.items()})
@@ -71,15 +75,16 @@ def split(outcome: Outcome, cohort: pl.DataFrame, sides: Mapping[str, Mask]) -> 
 
 
 def stage(title: str, outcome: Outcome, cohort: pl.DataFrame) -> Stage:
+    """Return a box of the flow, with its patients counted by outcome."""
     return _stage(title, outcome, cohort, shown_groups(outcome, cohort))
 
 
 def _stage(title: str, outcome: Outcome, cohort: pl.DataFrame, groups: Mapping[str, Mask]) -> Stage:
     subjects = cohort["subject"].n_unique()
     several = subjects < cohort.height
-    lines = [f"{count(subjects)} patients" + f", {cohort.height:,} samples" * several]
+    lines = [f"{count(subjects)} patients" + (f", {cohort.height:,} samples" if several else "")]
     for name, each in zip(groups, parts([rows.sum() for rows in groups.values()]), strict=True):
-        lines.append(f"{name}: {each.of(cohort.height)}" + " of the samples" * several)
+        lines.append(f"{name}: {each.of(cohort.height)}" + (" of the samples" if several else ""))
     if isinstance(outcome, Survival) and not isinstance(outcome, FollowedBinary):
         lines.append(f"Follow-up, median (quartiles): {quartiles(cohort['followup'])}")
     elif not groups:
@@ -88,7 +93,10 @@ def _stage(title: str, outcome: Outcome, cohort: pl.DataFrame, groups: Mapping[s
 
 
 def flow(extract: Extract, samples: Samples, outcome: Outcome) -> list[Stage]:
-    """Earlier totals are summed from later ones as shown, so that subtraction reveals no small count."""
+    """Return the boxes from the cohort's rows to the labelled samples.
+
+    Earlier totals are summed from later ones as shown, so that subtraction reveals no small count.
+    """
     tally, tallies, labelled = extract.cohort.tally, samples.tallies, samples.cohort.height
     repeated, immature = "repeated cohort rows", "labels whose horizon has not passed"
     dropped = tally.left_out | {repeated: tallies.get(repeated, 0)}

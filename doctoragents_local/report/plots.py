@@ -27,6 +27,8 @@ _VALUES = LinearSegmentedColormap.from_list("values", [BLUE, "#9a6fa8", ORANGE])
 
 
 def roc(found: Accuracy) -> Markup:
+    """Draw the ROC curves of the model and its baselines."""
+
     def draw(axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], **_GUIDE)
         _lines(axes, found.plots["roc"], "1 \N{MINUS SIGN} specificity", "Sensitivity", "lower right")
@@ -36,6 +38,8 @@ def roc(found: Accuracy) -> Markup:
 
 
 def precision(found: Accuracy) -> Markup:
+    """Draw the precision-recall curves."""
+
     def draw(axes: Axes) -> None:
         if found.prevalence:
             axes.axhline(found.prevalence, **_GUIDE)
@@ -46,6 +50,8 @@ def precision(found: Accuracy) -> Markup:
 
 
 def calibration(found: Accuracy, risk: bool) -> Markup:
+    """Draw observed against predicted, as a smoothed curve and as groups."""
+
     def draw(axes: Axes) -> None:
         lines, groups = found.plots["calibration"], found.plots.get("groups", [])
         for line in groups:
@@ -72,6 +78,8 @@ def calibration(found: Accuracy, risk: bool) -> Markup:
 
 
 def benefit(found: Accuracy) -> Markup:
+    """Draw the decision curve: net benefit against the risk threshold."""
+
     def draw(axes: Axes) -> None:
         lines, top = found.plots["benefit"], found.prevalence or 1
         axes.axhline(0, label="Alert on nobody", **_GUIDE)
@@ -83,6 +91,8 @@ def benefit(found: Accuracy) -> Markup:
 
 
 def density(lines: Sequence[Line], risk: bool) -> Markup:
+    """Draw the distribution of predicted risks by outcome, or that of a regression's residuals."""
+
     def draw(axes: Axes) -> None:
         for line, color in zip(lines, (ORANGE, BLUE) if risk else (BLUE,), strict=True):
             axes.plot(_array(line.x), _array(line.y), color=color, label=line.label)
@@ -98,6 +108,8 @@ def density(lines: Sequence[Line], risk: bool) -> Markup:
 
 
 def incidence(lines: Sequence[Line], unit: str) -> Markup:
+    """Draw the cumulative incidence in each group of predicted risk."""
+
     def draw(axes: Axes) -> None:
         _lines(axes, lines, f"{unit.capitalize()} after the prediction", "Had the event", "upper left")
         axes.margins(x=0, y=0.2)
@@ -108,6 +120,8 @@ def incidence(lines: Sequence[Line], unit: str) -> Markup:
 
 
 def instability(band: Line, risk: bool) -> Markup:
+    """Draw the predictions of bootstrap refits against the release's own."""
+
     def draw(axes: Axes) -> None:
         x = _array(band.x)
         axes.plot(x, x, label="No change", **_GUIDE)
@@ -124,6 +138,7 @@ def instability(band: Line, risk: bool) -> Markup:
 
 
 def beeswarm(features: Sequence[Feature], scale: str) -> Markup:
+    """Draw the SHAP values of the leading features."""
     names = [fill(feature.label[:200], 30, max_lines=2, placeholder="…") for feature in features]
 
     def draw(axes: Axes) -> None:
@@ -153,6 +168,8 @@ def _swarm(feature: Feature, row: int, width: float) -> Array:
 
 
 def scores(story: Story, metric: str) -> Markup:
+    """Draw the search's validation score by step, with its accepted edits."""
+
     def draw(axes: Axes) -> None:
         axes.plot(
             *zip(*((s.step, s.score) for s in story.steps), strict=True),

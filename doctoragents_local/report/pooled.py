@@ -20,6 +20,8 @@ STEEP = 20  # the slope, for each standard deviation of log-odds, where the clas
 
 
 class Pooled:
+    """Held-out risks in pools of neighbours, as weighted pairs from which curves can be computed."""
+
     def __init__(self, tested: ScoredSamples, pair: Pair, score: Array | None = None) -> None:
         """Samples are in the order of `score`, which is by default the predicted risk."""
         self._raw, self._cell = pair, _cells(pair.predicted if score is None else score, pair.predicted)
@@ -35,7 +37,7 @@ class Pooled:
         self.once = self.weights(np.ones((1, tested.size)))
 
     def weights(self, weights: Array) -> Array:
-        """From weightings of the samples to those of `pair` and `ranked`."""
+        """Turn weightings of the samples, such as bootstrap resamples, into those of `pair` and `ranked`."""
         totals = metrics.by_score(self._raw.y, -self._cell.astype(float), weights * self._raw.weight)
         cases, size = totals[0], totals[0] + totals[1]
         starts = np.flatnonzero(np.diff(self._pool, prepend=-1))

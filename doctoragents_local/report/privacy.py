@@ -51,10 +51,11 @@ class Count:
 
     @property
     def exact(self) -> bool:
+        """Whether it is one number, and no range."""
         return self.low == self.high
 
     def of(self, total: int) -> str:
-        """With its percentage, where that gives nothing away."""
+        """Format it with its percentage of `total`, where that gives nothing away."""
         if self.low < FEWEST:
             return str(self)
         if not self.exact:
@@ -64,6 +65,7 @@ class Count:
 
 
 def count(number: int) -> Count:
+    """Return the number as it may be shown: a range if it is from 1 to 10."""
     return Count(1, FEWEST - 1) if 0 < number < FEWEST else Count(number, number)
 
 
@@ -83,6 +85,7 @@ def parts(numbers: Sequence[int]) -> list[Count]:
 
 
 def total(counts: Iterable[Count]) -> Count:
+    """Add counts, and so their ranges."""
     return sum(counts, Count(0, 0))
 
 
@@ -136,6 +139,7 @@ def _without_small_numbers(text: str) -> str:
 
 
 def undated(text: str) -> str:
+    """Withhold every date in the text."""
     return _DATE.sub(WITHHELD, text)
 
 

@@ -21,15 +21,17 @@ ROWS = 1_000  # whose predictions are followed
 def instability(
     runner: Runner, model: Model, samples: Samples, refits: int | None, same_data: bool, reporter: Reporter
 ) -> Instability:
-    """On other data than the release's own, the original is a fresh fit on all of it."""
+    """Refit on bootstrap resamples, and measure how far single predictions move.
+
+    On other data than the release's own, the original is a fresh fit on all of it.
+    """
     recipe, outcome = model.recipe, model.recipe.outcome
     table, target = model.table(runner, samples), outcome.target(samples.cohort)
     strata = outcome.strata(target)
     refits = refits or min(max(WORK // (table.height * table.width), LEAST), MOST)
     test = stratified_rows(strata, ROWS)
-    trains = [np.arange(table.height)] * (not same_data) + list(
-        islice(bootstraps(samples.cohort["group"], strata), refits)
-    )
+    trains = [] if same_data else [np.arange(table.height)]
+    trains += islice(bootstraps(samples.cohort["group"], strata), refits)
     margins = []
     if same_data:
         members = Members(runner, outcome, recipe.pipeline).predict(model.members, table[test])

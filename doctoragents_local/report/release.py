@@ -1,4 +1,4 @@
-"""report.html."""
+"""Fills the template of report.html."""
 
 from collections.abc import Sequence
 
@@ -13,6 +13,7 @@ from doctoragents_local.report.page import render
 def page(
     evidence: Evidence, config: Config, summary: ReleaseSummary, external: Sequence[Validation]
 ) -> bytes:
+    """Render a release's report from its evidence and its manifest."""
     metrics = summary.metrics | evidence.accuracy.metrics
     # Each sentence on chance, with the title of the external validation that it is of.
     chances = [("", summary.chance)] + [

@@ -1,4 +1,4 @@
-"""Predictions for subjects that their fit had not seen, with what happened to them."""
+"""Held-out predictions, with what happened to their subjects."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -19,6 +19,8 @@ GROUP = 25  # subjects, for a point or a line of a figure
 
 @dataclass(frozen=True)
 class ScoredSamples:
+    """Held-out margins, with their samples' outcomes."""
+
     outcome: Outcome
     cohort: pl.DataFrame
     margin: Array
@@ -26,17 +28,21 @@ class ScoredSamples:
 
     @property
     def size(self) -> int:
+        """The number of samples."""
         return self.cohort.height
 
     @cached_property
     def target(self) -> Array:
+        """The outcomes, with any inverse probability of censoring weights (IPCW) fitted on these samples."""
         return self.outcome.informed(self.outcome.target(self.cohort), self.margin)
 
     @cached_property
     def pairs(self) -> list[Pair]:
+        """Observed against predicted: one pair, or one for each class."""
         return self.outcome.pairs(self.target, self.margin)
 
     def bands(self, curves: Mapping[str, Metric]) -> dict[str, Array]:
+        """Return each curve with its 95% band, from a bootstrap of subjects."""
         fixed = self.outcome.fixed_classes(self.target)
         return bands(curves, self.cohort["group"], out_of_fold=self.out_of_fold, fixed=fixed)
 
@@ -58,6 +64,7 @@ class ScoredSamples:
         return {name: masked(metric) for name, metric in self.outcome.metrics(self.target, margin).items()}
 
     def subjects(self, rows: Mask) -> int:
+        """Count the subjects of these samples."""
         return self.cohort["subject"].filter(rows).n_unique()
 
     def sides(self, pair: Pair) -> list[Mask]:
@@ -67,9 +74,11 @@ class ScoredSamples:
         return [(pair.y == y) & (pair.weight > 0) for y in (1, 0)]
 
     def enough(self, pair: Pair, rows: Mask | bool = True) -> bool:
+        """Whether 11 subjects among these samples have the outcome, and 11 lack it."""
         return all(self.subjects(side & rows) >= FEWEST for side in self.sides(pair))
 
     def pools(self, places: Places, sides: Sequence[Mask]) -> Places:
+        """Join neighbouring places into pools with 11 subjects on each side, as `privacy.pools` does."""
         return pools(places, self.cohort["subject"], sides)
 
     def grouped(self, pair: Pair, most: int) -> list[Mask]:

@@ -16,6 +16,7 @@ _ERROR = re.compile(r"(: failed\.|^Failed \d+ times).*", re.M)
 
 
 def story(store: Store, run: int) -> Story:
+    """Return the steps and edits of a run's main search, without errors, which can quote a record."""
     with store.connect() as db:
         authors = db.execute(query("runs_authors"), [run]).fetchall()
     steps = [

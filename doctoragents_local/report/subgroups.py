@@ -47,12 +47,13 @@ def subgroup_levels(
 
 
 def unknown(name: str, profile: Profile) -> str:
+    """Word the warning for a subgroup that names nothing."""
     hint = suggestion(name, (each.name for each in profile.variables))
     return f'dal.toml, report subgroups: "{name}" is no variable, and no column of the cohort.{hint}'
 
 
 def cohort_column(config: Config, root: Path, cohort: pl.DataFrame, name: str) -> pl.Series:
-    """Read as a static column would be, though nothing is trained on it."""
+    """Read a column of the cohort for each sample, as a static one would be. Nothing is trained on it."""
     table = config.cohort.model_copy(update={"static": (name,)})
     config = config.model_copy(update={"cohort": table, "variables": Variables()})
     raw = Folder(root, {}).table(table, cohort_columns(config, labelled=True))

@@ -25,7 +25,7 @@ _BRIEF = ("auroc", "mae", "calibration_slope", "observed_to_expected")  # beside
 
 
 def thresholds(tested: ScoredSamples, pair: Pair) -> ShownTable:
-    """At round risks, which no label has chosen."""
+    """Tabulate alerts, sensitivity and the other rates at round risks, chosen by no label."""
     unit = "predictions" if tested.cohort["subject"].is_duplicated().any() else "patients"
     head = ["Alert from a risk of", f"Alerts per 100 {unit}", *_RATES]
     risks = _splitting(tested, pair, _ROUND)
@@ -84,6 +84,7 @@ def _per_hundred(least: float, most: float, interval: Array) -> str:
 
 
 def errors(tested: ScoredSamples, pair: Pair) -> ShownTable:
+    """Tabulate a regression's observed values and errors, by fifth of the prediction."""
     rows = []
     for group in tested.grouped(pair, 5):
         y, predicted = pair.y[group], pair.predicted[group]
@@ -98,7 +99,7 @@ def errors(tested: ScoredSamples, pair: Pair) -> ShownTable:
 
 
 def classes(tested: ScoredSamples) -> ShownTable:
-    """Each against the rest."""
+    """Tabulate each class's discrimination and calibration against the rest."""
     names, rows = ("auroc", "auprc", "calibration_slope", "observed_to_expected"), []
     for pair, size in zip(tested.pairs, parts([pair.y.sum() for pair in tested.pairs]), strict=True):
         metrics = Binary(metric="auroc").metrics(pair.y[:, None], logit(pair.predicted)[:, None])
@@ -110,6 +111,7 @@ def classes(tested: ScoredSamples) -> ShownTable:
 
 
 def confusion(tested: ScoredSamples) -> ShownTable:
+    """Tabulate the likeliest class against the true one."""
     said, names = tested.margin.argmax(axis=1), [undated(pair.name) for pair in tested.pairs]
     rows = [
         [name, *map(str, parts(np.bincount(said[pair.y == 1], minlength=len(names)).tolist()))]
@@ -121,7 +123,10 @@ def confusion(tested: ScoredSamples) -> ShownTable:
 def subgroups(
     tested: ScoredSamples, levels: Mapping[str, pl.Series], counts: Mapping[str, Crosstab]
 ) -> ShownTable:
-    """`levels` has, for each name, an enum of the tested samples' levels."""
+    """Tabulate performance within each subgroup.
+
+    `levels` has, for each name, an enum of the tested samples' levels.
+    """
     everyone = tested.outcome.metrics(tested.target, tested.margin)
     names = [name for name in dict.fromkeys((tested.outcome.metric, *_BRIEF)) if name in everyone]
     risk, rows = isinstance(tested.outcome, Risk), []
@@ -137,7 +142,12 @@ def subgroups(
                 metrics = tested.metrics_within(group, tested.margin)
                 shown = _estimates(tested, {each: metrics[each] for each in names})
             rows.append([f"{name}: {level}", *map(str, sizes), *shown])
-    head = ["Subgroup", "Samples", *["With the outcome"] * risk, *(METRICS[name][0] for name in names)]
+    head = [
+        "Subgroup",
+        "Samples",
+        *(["With the outcome"] if risk else []),
+        *(METRICS[name][0] for name in names),
+    ]
     return ShownTable(head=head, rows=rows)
 
 

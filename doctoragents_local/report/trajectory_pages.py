@@ -22,10 +22,11 @@ def write_patient(
     release: TrajectoryRelease | None,
     unit: str,
 ) -> Path:
+    """Write one patient's page, note whom it quotes, and return its path."""
     from doctoragents_local.report.patient import patient_page
 
-    shelf = TrajectoryStore(session.folder)
-    path = shelf.make() / "patients" / f"{digest(record.subject, record.time)[:16]}.html"
+    store = TrajectoryStore(session.folder)
+    path = store.make() / "patients" / f"{digest(record.subject, record.time)[:16]}.html"
     path.parent.mkdir(mode=0o700, exist_ok=True)
     # Of a similar patient, no words of their own: a rationale may repeat a name or a date from their notes.
     own = {each.name for each in run.memory.findings if each.present}
@@ -48,7 +49,7 @@ def write_patient(
         model=session.llm.name,
         release=release and release.number,
     )
-    shelf.note_users(path, [record.subject, *(each.subject for each in run.neighbours)])
+    store.note_users(path, [record.subject, *(each.subject for each in run.neighbours)])
     write_private(path, page)
     return path
 
@@ -56,6 +57,7 @@ def write_patient(
 def write_evaluation(
     session: Session, result: BaseModel, labels: Array, scores: Mapping[str, Sequence[float | None]]
 ) -> None:
+    """Write evaluation.html."""
     from doctoragents_local.report.evolution import evolution_page
 
     page = evolution_page(result, session.tunings(), labels, scores, session.method.background)

@@ -28,7 +28,7 @@ METRICS = {
 
 
 def figure(value: float) -> str:
-    """Three significant digits, which is too few to be anyone's number."""
+    """Format a number to three significant digits, which is too few to be anyone's own value."""
     if not value or not math.isfinite(value):
         return f"{value:g}"
     rounded = float(f"{value:.3g}")
@@ -36,10 +36,11 @@ def figure(value: float) -> str:
 
 
 def point(value: float | None, metric: str = "", *, signed: bool = False) -> str:
+    """Format a point estimate with the digits that suit its metric."""
     if value is None:
         return NOT_ESTIMABLE
     if metric in ("rmse", "mae", "mean_error"):
-        return "+" * (signed and value > 0) + figure(value)
+        return f"+{figure(value)}" if signed and value > 0 else figure(value)
     digits = 2 if metric.startswith(("calibration", "observed")) else 3
     if signed:  # a small difference keeps its sign, and a digit to show for it
         return _minus(f"{value:+.{digits + (abs(value) < 0.001)}f}")
@@ -47,12 +48,14 @@ def point(value: float | None, metric: str = "", *, signed: bool = False) -> str
 
 
 def ends(interval: Interval, metric: str = "", *, signed: bool = False) -> str:
+    """Format an interval's ends, as "0.71 to 0.83"."""
     return "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}".join(
         point(end, metric, signed=signed) for end in (interval.low, interval.high)
     )
 
 
 def estimate(interval: Interval, metric: str = "", *, signed: bool = False) -> str:
+    """Format a point estimate with its interval."""
     if interval.value is None:
         return NOT_ESTIMABLE
     return f"{point(interval.value, metric, signed=signed)} ({ends(interval, metric, signed=signed)})"
@@ -80,7 +83,7 @@ def miscalibration(metrics: Mapping[str, Interval]) -> list[str]:
 
 
 def advantage(difference: Interval, metric: str) -> int:
-    """The same, with 1 for a model that is clearly the better."""
+    """1 if a difference in this metric shows the model clearly better, -1 if clearly worse, or else 0."""
     return -side(difference) if metric in LOSSES else side(difference)
 
 
@@ -93,7 +96,7 @@ def change(gain: Interval, metric: str) -> Interval:
 
 
 def duration(text: str) -> str:
-    """One of dal.toml's, such as "5y", in the largest unit that it fills evenly."""
+    """Spell out a duration from dal.toml, such as "5y", in the largest unit that it fills evenly."""
     spans = {unit: round(seconds(text) / SECONDS[unit], 9) for unit in _UNITS}
     unit = next((unit for unit, span in spans.items() if span.is_integer() and span > 1), "hours")
     unit = next((unit for unit in _UNITS[:2] if spans[unit] == 1), unit)
@@ -101,6 +104,7 @@ def duration(text: str) -> str:
 
 
 def percent(share: float) -> str:
+    """Format a share as a percentage, which rounding never makes 0% or 100%."""
     if 0.995 <= share < 1:  # rounding must not make it certain
         return "over 99%"
     return f"{share:.0%}" if share >= 0.095 or not share else f"{share * 100:.2g}%"

@@ -14,6 +14,7 @@ import polars as pl
 
 from doctoragents_local.data import limits
 from doctoragents_local.data.config import Source
+from doctoragents_local.data.formats.faults import WrongEncoding
 from doctoragents_local.data.headers import HEAD_ROWS, find_header, matches, with_header
 from doctoragents_local.errors import InputError
 
@@ -44,7 +45,7 @@ def read_delimited(path: Path, source: Source, needed: Sequence[str]) -> pl.Data
         _check_end(content, layout, path.name)
         return _body(content, layout, lines, path.name)
     except UnicodeError:
-        raise InputError(
+        raise WrongEncoding(
             f"{path.name} is not text in {encoding}.\nAdd its encoding to this table in dal.toml, such as  "
             'encoding = "cp1252"  (Windows) or "utf-16".'
         ) from None

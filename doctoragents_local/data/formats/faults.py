@@ -1,10 +1,14 @@
-"""What every reader says of a file that is too large or damaged."""
+"""What every reader says of a file that is too large, damaged or in another encoding."""
 
 from pathlib import Path
 
 from doctoragents_local.errors import InputError
 
 SMALLER = "Export only the cohort's subjects and the columns that the study uses."
+
+
+class WrongEncoding(InputError):
+    """A text file is not in the encoding that was given."""
 
 
 def damaged(path: Path, error: BaseException) -> InputError:

@@ -27,7 +27,10 @@ MALFORMED = (AttributeError, LookupError, TypeError, ValueError)
 
 
 def read_fhir(paths: Sequence[Path], encoding: str) -> pl.DataFrame:
-    """The files are read twice, so that only the targets of references are held as objects."""
+    """Read FHIR files as a long table.
+
+    The files are read twice, so that only the targets of references are held as objects.
+    """
     targets: dict[str, Resource] = {}
     for place, url, resource in _resources(paths, encoding):
         try:

@@ -10,6 +10,8 @@ VOID = "void"  # entered in error, or never done
 
 
 class Row(NamedTuple):
+    """One row of the long table."""
+
     subject_id: str | None = None
     time: str | None = None
     available: str | None = None
@@ -26,7 +28,10 @@ AGE = {"code": "age", "unit": "years", "description": "Age at the prediction tim
 
 
 def long_table(frame: pl.DataFrame, **columns: pl.Expr | str) -> pl.DataFrame:
-    """Columns that are not given are blank, and an event is available from its time."""
+    """Select the long table's columns.
+
+    Columns that are not given are blank, and an event is available from its time.
+    """
     columns = {"available": columns.get("time", pl.lit(None))} | columns
     given = {name: pl.lit(each) if isinstance(each, str) else each for name, each in columns.items()}
     filled = (given.get(name, pl.lit(None)).cast(pl.String).alias(name) for name in SCHEMA)

@@ -8,7 +8,10 @@ from doctoragents_local.data.standards.long import AGE, STATIC, long_table
 
 
 def from_meds(shards: pl.DataFrame, path: str) -> pl.DataFrame:
-    """Other columns are left unread: they often hold what is known only at discharge."""
+    """Convert MEDS shards to a long table.
+
+    Other columns often hold what is known only at discharge, and are left unread.
+    """
     shards = pick(shards, ("subject_id", "time", "code"), path, ("numeric_value", "text_value", "unit"))
     frame = pl.DataFrame([as_text(column) for column in shards])
     number, words, born = pl.col("numeric_value"), pl.col("text_value"), pl.col("code") == "MEDS_BIRTH"

@@ -35,6 +35,7 @@ PERSON = pl.col("person_id")
 
 
 def read_omop(paths: Sequence[Path], source: Source) -> pl.DataFrame:
+    """Read OMOP's people, visits and clinical tables as one long table."""
     cdm = _Cdm(paths, source)
     if not cdm.files("person"):
         raise InputError(

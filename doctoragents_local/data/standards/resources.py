@@ -41,6 +41,7 @@ PREFERRED = ("loinc", "sct", "rxnorm", "cvx")
 
 
 def events_of(resource: Resource, follow: Follow) -> Iterator[Row]:
+    """Yield a resource's events. `follow` resolves its references."""
     kind = resource["resourceType"]
     if kind == "Patient":
         yield from _patient(resource)
@@ -114,7 +115,7 @@ def _full(moment: str | None) -> str | None:
 
 def _instant(moment: str) -> datetime:
     """A date may mean its last second."""
-    at = datetime.fromisoformat(moment + "T23:59:59" * (len(moment) == 10))
+    at = datetime.fromisoformat(f"{moment}T23:59:59" if len(moment) == 10 else moment)
     return at if at.tzinfo else at.replace(tzinfo=UTC)
 
 

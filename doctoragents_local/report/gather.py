@@ -31,38 +31,42 @@ from doctoragents_local.search.results import FinishedRun
 DESCRIBED = 50  # variables in Table 1: the static ones, those of the leading features, then the best covered
 
 
-def report_files(built: FinishedRun) -> dict[str, bytes]:
+def report_files(finished: FinishedRun) -> dict[str, bytes]:
     """Return a run's report, by file name. Any fault in making it is raised as a `DalError`."""
     try:
-        return files(gather(built), built.run.extract.config, built.summary)
+        return files(gather(finished), finished.run.extract.config, finished.summary)
     except DalError:
         raise
     except Exception as error:  # no fault here is worth a finished model; its message could quote a record
         raise DalError(f"it met a {type(error).__name__}. To try again, run  dal report") from error
 
 
-def gather(built: FinishedRun) -> Evidence:
+def gather(finished: FinishedRun) -> Evidence:
     """Compute a run's evidence, with small counts masked and words from records withheld."""
-    run, samples, recipe = built.run, built.samples, built.model.recipe
+    run, samples, recipe = finished.run, finished.samples, finished.model.recipe
     config, profile, outcome = run.extract.config, recipe.profile, recipe.outcome
     events, static = profile.prepare(samples)
-    latest = Features(built.runner, baselines.latest_events(events), static)
-    held = samples.cohort["sample"].is_in(built.tested.cohort["sample"].implode()).to_numpy()
-    tests = [held] if built.folds is None else [built.folds == fold for fold in np.unique(built.folds)]
-    tested = ScoredSamples(outcome, built.tested.cohort, built.margin, out_of_fold=built.folds is not None)
+    latest = Features(finished.runner, baselines.latest_events(events), static)
+    held = samples.cohort["sample"].is_in(finished.tested.cohort["sample"].implode()).to_numpy()
+    tests = (
+        [held] if finished.folds is None else [finished.folds == fold for fold in np.unique(finished.folds)]
+    )
+    tested = ScoredSamples(
+        outcome, finished.tested.cohort, finished.margin, out_of_fold=finished.folds is not None
+    )
 
-    warnings = _unplaced(built.summary, config, profile)
+    warnings = _unplaced(finished.summary, config, profile)
     target = outcome.target(samples.cohort)
     others = [baselines.last_values(latest, profile, outcome, target, tests)]
     if config.cohort.comparator:
-        if own := baselines.comparator(built.runner, samples.cohort["comparator"], outcome, target, tests):
+        if own := baselines.comparator(finished.runner, samples.cohort["comparator"], outcome, target, tests):
             others.append(own)
         else:
             text = f'Too few patients have the comparator "{config.cohort.comparator}" to use it.'
             warnings.append(Notice("rare_comparator", text))
-    root, prepared = built.run.folder / config.data, (latest.events, latest.static)
+    root, prepared = finished.run.folder / config.data, (latest.events, latest.static)
     levels, unknown = subgroup_levels(config, root, samples.cohort, profile, prepared, held)
-    found, leading = drivers(built.runner, built.model, samples, built.table)
+    found, leading = drivers(finished.runner, finished.model, samples, finished.table)
     described = _described(profile, leading, latest, first_samples(samples.cohort))
     by_name = {variable.name: values for variable, values in reversed(described)}
     performance, scored = accuracy(tested, others), tested.cohort["comparator"].is_not_null()
@@ -74,18 +78,18 @@ def gather(built: FinishedRun) -> Evidence:
         performance.contests[-1].samples = str(counts.subgroups[name].count(scored.to_numpy()))
     evidence = Evidence(
         study=run.folder.name,
-        release=built.number,
+        release=finished.number,
         written=datetime.now(UTC).date().isoformat(),
         warnings=[mask_counts(warning) for warning in warnings],
         subgroup_warnings=[undated(warning) for warning in unknown],
         accuracy=performance,
         subgroup_names=config.report.subgroups,
         subgroups=tables.subgroups(tested, levels, counts.subgroups) if levels else None,
-        people=_people(built, described, counts, held),
+        people=_people(finished, described, counts, held),
         drivers=found,
         story=story(run.store, run.number()),
         sources={f"{stage}.py": getattr(recipe.pipeline, stage) for stage in STAGES},
-        nested=nested(run.store, run.number(), holdout=built.folds is None),
+        nested=nested(run.store, run.number(), holdout=finished.folds is None),
     )
     quoted: dict[str, str] = {}
     requoted(evidence, lambda text: quoted.setdefault(text, text))
@@ -101,11 +105,15 @@ def _unplaced(summary: ReleaseSummary, config: Config, profile: Profile) -> list
 
 
 def _people(
-    built: FinishedRun, described: list[tuple[Variable, pl.Series]], counts: Counts, held: Mask
+    finished: FinishedRun, described: list[tuple[Variable, pl.Series]], counts: Counts, held: Mask
 ) -> People:
-    profile, outcome, cohort = built.model.recipe.profile, built.model.recipe.outcome, built.samples.cohort
+    profile, outcome, cohort = (
+        finished.model.recipe.profile,
+        finished.model.recipe.outcome,
+        finished.samples.cohort,
+    )
     first = first_samples(cohort)
-    sides = {"Development": ~held, "Holdout": held} if built.folds is None else {}
+    sides = {"Development": ~held, "Holdout": held} if finished.folds is None else {}
     # Of a static and a timed variable with one name, a subgroup is by the first.
     titles = {each.name: _title(each) for each in reversed(profile.variables)}
     table_1, missing, by_side = characteristics.tabulated(
@@ -120,7 +128,7 @@ def _people(
     return People(
         patients=everyone.lines[0],
         outcomes=everyone.lines[1:],
-        flow=people.flow(built.run.extract, built.samples, outcome),
+        flow=people.flow(finished.run.extract, finished.samples, outcome),
         split=people.split(outcome, cohort, sides),
         characteristics=table_1,
         missing=missing,

@@ -201,7 +201,7 @@ def test_a_leak_stops_optimize_until_it_is_named(study):
     edit_file(study / "dal.toml", "[cohort]", '[variables]\nexclude = ["death"]\n[cohort]')
     assert not Study.open(study).check().leaks
     edit_file(study / "dal.toml", "exclude", "allow")
-    assert "looks like a leak: death" in Study.open(study).optimize(backend="none").warnings[0]
+    assert "looks like a leak: death" in Study.open(study).optimize(backend="none", steps=0).warnings[0]
 
 
 def test_loss_to_follow_up(study):

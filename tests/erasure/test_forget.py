@@ -24,7 +24,8 @@ from tests.support import (
 
 def test_the_log_says_who_ran_what_on_which_bytes_and_nothing_of_a_patient(registry, tmp_path):
     data = shutil.copytree(registry.source, tmp_path / "P0007")
-    dal(registry.folder, "predict", "--data", data, "-o", tmp_path / "P0007.csv")
+    with Study.open(registry.folder) as study:
+        study.predictions(data, output=tmp_path / "P0007.csv")
     log = dal_json(registry.folder, "audit")
     assert [(each["command"], each["outcome"]) for each in log["entries"]] == [
         ("optimize", "started"),
@@ -55,11 +56,12 @@ def test_any_change_removal_or_reordering_shows(logged, at):
         assert audit.read_audit(logged, head).problems
 
 
-def test_an_altered_log_fails_the_command_and_a_torn_line_does_not(logged):
+def test_an_altered_log_fails_the_command_and_a_torn_line_is_no_problem(logged):
     with (logged / "audit.jsonl").open("a") as log:
         log.write('{"time": "20')
     audit.record(logged, "predict", "done", {})
-    assert dal_json(logged, "audit")["torn"] == [7]
+    assert audit.read_audit(logged).torn == [7]
+    assert not audit.read_audit(logged).problems
     edit_file(logged / "audit.jsonl", '"rows": 3', '"rows": 4')
     assert "was changed" in dal(logged, "audit", code=1).stderr
 

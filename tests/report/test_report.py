@@ -2,6 +2,7 @@ import html
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ from scipy.special import expit
 from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score
 
 from doctoragents_local import DalError, InputError, Study
+from doctoragents_local.context import JobContext
 from doctoragents_local.data.config import load_config
 from doctoragents_local.data.extract import read_extract
 from doctoragents_local.data.samples import build_samples
@@ -25,6 +27,7 @@ from doctoragents_local.release.releases import Releases
 from doctoragents_local.report import files, people, plots, tables
 from doctoragents_local.report import scored as tested
 from doctoragents_local.report.accuracy import accuracy
+from doctoragents_local.report.rebuild import updated_evidence
 from tests.support import Scripted, dal, dal_json, edit_file, edit_table, snapshot, sql, write_study
 
 QUIET = (
@@ -186,7 +189,7 @@ def test_dal_report_adds_refits_and_validations_and_then_needs_no_data(searched,
     with (other / "events.csv").open("a") as events:
         events.write("P0001,1,seen with Zebedee,1\n")
     with Study.open(searched) as study:
-        for _ in range(2):
+        for _ in range(2):  # a repeat replaces its result
             outside = study.evaluate(other, shared_ids="other-patients").estimate
         nested = study.validate(backend="none", steps=0, folds=2).estimate
     assert dal_json(searched, "report", "--refits", 3)["refits"] == 3
@@ -202,6 +205,17 @@ def test_dal_report_adds_refits_and_validations_and_then_needs_no_data(searched,
         (searched / file).unlink()
     assert Study.open(searched).report().warnings == []
     assert text(searched) == page
+
+
+def test_warnings_that_a_release_kept_only_as_text_show_no_small_count(searched):
+    release = Releases(searched).load(None)
+    stored = ("3 of 278 labels are blank.", "497 of 500 samples lack it.")
+    summary = release.manifest.summary.model_copy(update={"warnings": stored})
+    older = replace(release, manifest=release.manifest.model_copy(update={"summary": summary, "notices": ()}))
+    (release.path / files.EVIDENCE).unlink()
+    with JobContext(searched) as job:
+        found, _ = updated_evidence(job, older, refits=0)
+    assert found.warnings == ["[withheld] of 278 labels are blank.", "[withheld] of 500 samples lack it."]
 
 
 def test_the_first_screen_tells_of_miscalibration_elsewhere(searched, tmp_path):
@@ -231,7 +245,8 @@ def test_lost_evidence_and_new_subgroups_come_from_the_stored_predictions(search
     assert "wait for the next" in study.report(refits=2).warnings[0]
     assert "The data had changed since the release" in text(searched)
     (searched / "releases/live/evidence.json").unlink()
-    assert "no readable evidence.json" in dal(searched, "report", code=2).stderr
+    with pytest.raises(InputError, match=r"no readable evidence\.json"):
+        study.report()
     assert study.predict().height == 450
 
 

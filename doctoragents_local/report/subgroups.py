@@ -11,43 +11,49 @@ from doctoragents_local.data.names import suggestion
 from doctoragents_local.data.profile import Profile
 from doctoragents_local.errors import InputError
 from doctoragents_local.evaluation.baselines import Mask
-from doctoragents_local.pipeline.features import Features
 from doctoragents_local.report import characteristics
-from doctoragents_local.search.results import FinishedRun
 
 LEVELS = 12
 
 
 def subgroup_levels(
-    built: FinishedRun, latest: Features, tested: Mask
+    config: Config,
+    root: Path,
+    cohort: pl.DataFrame,
+    profile: Profile,
+    prepared: tuple[pl.DataFrame, pl.DataFrame],
+    tested: Mask,
 ) -> tuple[dict[str, pl.Series], list[str]]:
-    """The level of each tested sample, by name; and a warning for each name that is unknown."""
-    profile, levels, warnings = built.model.recipe.profile, {}, []
+    """Return each subgroup's level for the `tested` rows, and a warning for each name that is unknown.
+
+    `prepared` holds the cohort's events and static values as the profile prepares them, and `root` its files.
+    """
     variables = {each.name: each for each in reversed(profile.variables)}
-    config = built.run.extract.config
+    levels, warnings = {}, []
     for name in config.report.subgroups:
         try:
             values = (
-                characteristics.latest(variables[name], latest.events, latest.static)
+                characteristics.latest(variables[name], *prepared)
                 if name in variables
-                else cohort_column(config, built.run.folder / config.data, built.samples.cohort, name)
+                else cohort_column(config, root, cohort, name)
             )
         except InputError:
             warnings.append(unknown(name, profile))
         else:
             levels[name] = characteristics.levels(
-                values.filter(tested), built.tested.cohort["subject"], LEVELS
+                values.filter(tested), cohort["subject"].filter(tested), LEVELS
             )
     return levels, warnings
 
 
 def unknown(name: str, profile: Profile) -> str:
+    """Word the warning for a subgroup that names nothing."""
     hint = suggestion(name, (each.name for each in profile.variables))
     return f'dal.toml, report subgroups: "{name}" is no variable, and no column of the cohort.{hint}'
 
 
 def cohort_column(config: Config, root: Path, cohort: pl.DataFrame, name: str) -> pl.Series:
-    """Read as a static column would be, though nothing is trained on it."""
+    """Read a column of the cohort for each sample, as a static one would be. Nothing is trained on it."""
     table = config.cohort.model_copy(update={"static": (name,)})
     config = config.model_copy(update={"cohort": table, "variables": Variables()})
     raw = Folder(root, {}).table(table, cohort_columns(config, labelled=True))

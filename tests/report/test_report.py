@@ -2,6 +2,7 @@ import html
 import json
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -11,15 +12,22 @@ from scipy.special import expit
 from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_score
 
 from doctoragents_local import DalError, InputError, Study
+from doctoragents_local.context import JobContext
+from doctoragents_local.data.config import load_config
+from doctoragents_local.data.extract import read_extract
+from doctoragents_local.data.samples import build_samples
 from doctoragents_local.evaluation.estimate import Interval
+from doctoragents_local.evaluation.model import Members, read_shap
 from doctoragents_local.evaluation.outcomes.binary import Binary
 from doctoragents_local.evaluation.outcomes.regression import Regression
 from doctoragents_local.llm.protocol import Reply
+from doctoragents_local.pipeline.features import column_parts
 from doctoragents_local.release.manifest import Comparison
 from doctoragents_local.release.releases import Releases
 from doctoragents_local.report import files, people, plots, tables
 from doctoragents_local.report import scored as tested
 from doctoragents_local.report.accuracy import accuracy
+from doctoragents_local.report.rebuild import updated_evidence
 from tests.support import Scripted, dal, dal_json, edit_file, edit_table, snapshot, sql, write_study
 
 QUIET = (
@@ -181,7 +189,7 @@ def test_dal_report_adds_refits_and_validations_and_then_needs_no_data(searched,
     with (other / "events.csv").open("a") as events:
         events.write("P0001,1,seen with Zebedee,1\n")
     with Study.open(searched) as study:
-        for _ in range(2):
+        for _ in range(2):  # a repeat replaces its result
             outside = study.evaluate(other, shared_ids="other-patients").estimate
         nested = study.validate(backend="none", steps=0, folds=2).estimate
     assert dal_json(searched, "report", "--refits", 3)["refits"] == 3
@@ -197,6 +205,17 @@ def test_dal_report_adds_refits_and_validations_and_then_needs_no_data(searched,
         (searched / file).unlink()
     assert Study.open(searched).report().warnings == []
     assert text(searched) == page
+
+
+def test_warnings_that_a_release_kept_only_as_text_show_no_small_count(searched):
+    release = Releases(searched).load(None)
+    stored = ("3 of 278 labels are blank.", "497 of 500 samples lack it.")
+    summary = release.manifest.summary.model_copy(update={"warnings": stored})
+    older = replace(release, manifest=release.manifest.model_copy(update={"summary": summary, "notices": ()}))
+    (release.path / files.EVIDENCE).unlink()
+    with JobContext(searched) as job:
+        found, _ = updated_evidence(job, older, refits=0)
+    assert found.warnings == ["[withheld] of 278 labels are blank.", "[withheld] of 500 samples lack it."]
 
 
 def test_the_first_screen_tells_of_miscalibration_elsewhere(searched, tmp_path):
@@ -226,7 +245,8 @@ def test_lost_evidence_and_new_subgroups_come_from_the_stored_predictions(search
     assert "wait for the next" in study.report(refits=2).warnings[0]
     assert "The data had changed since the release" in text(searched)
     (searched / "releases/live/evidence.json").unlink()
-    assert "no readable evidence.json" in dal(searched, "report", code=2).stderr
+    with pytest.raises(InputError, match=r"no readable evidence\.json"):
+        study.report()
     assert study.predict().height == 450
 
 
@@ -255,7 +275,7 @@ def test_the_judges_grades_are_marked_as_a_models_and_stay_out_of_the_search(sea
         study.report(model="smollm2-135m")
 
 
-def test_explain_gives_reasons_that_sum_to_each_rows_prediction(released):
+def test_explain_gives_reasons_that_sum_to_each_rows_prediction(released, runner):
     table = pl.read_csv(dal(released, "predict", "--explain").stdout.encode())
     plain = Study.open(released).predict()
     assert table["subject_id"].equals(plain["subject_id"])
@@ -266,6 +286,21 @@ def test_explain_gives_reasons_that_sum_to_each_rows_prediction(released):
     assert (table["contribution_1"].abs() >= table["contribution_2"].abs()).all()
     level = table.filter(reason_1="last v0")
     assert np.corrcoef(level["value_1"], level["contribution_1"])[0, 1] > 0.8
+
+    # Any values would sum so, since what is left over is shared out. The members' own must leave nothing.
+    model = Releases(released).load().model
+    recipe = model.recipe
+    samples = build_samples(read_extract(load_config(released), released, labelled=False))
+    features = model.table(runner, samples)[samples.cohort["row"].arg_sort()]
+    members = Members(runner, recipe.outcome, recipe.pipeline)
+    own = sum(
+        recipe.ensemble.weights[job.name] * read_shap(job, recipe.outcome, *features.shape)[:, :, 0]
+        for job in members.apply("explain", model.members, features, budget=None)
+    )
+    np.testing.assert_allclose(table["baseline"] + own.sum(axis=1), total, atol=1e-4)
+    leading = np.abs(own).argmax(axis=1)
+    assert table["reason_1"].to_list() == [column_parts(model.columns[i])[1] for i in leading]
+    np.testing.assert_allclose(table["contribution_1"], own[np.arange(len(own)), leading], atol=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """What can be checked without running anything: links, settings and command lines."""
 
+import inspect
 import re
 import shlex
 import tomllib
@@ -7,6 +8,7 @@ import tomllib
 import click
 import pytest
 
+import doctoragents_local
 from doctoragents_local.cli import main
 from doctoragents_local.data.config import Config
 from tests.docs.manual import FENCED, MANUAL, PAGES, ROOT, blocks
@@ -101,3 +103,18 @@ def test_a_wrong_command_line_does_not_parse(line):
 def test_every_command_is_in_the_manual():
     page = (ROOT / "docs/commands.md").read_text()
     assert [command for command in main.commands if not re.search(rf"`{command}\b", page)] == []
+
+
+def test_the_reference_has_every_method_and_argument_of_the_api(tmp_path):
+    sections = dict(re.findall(r"^## (.*)\n([^#]*(?:#[^#]+)*)", (ROOT / "docs/api.md").read_text(), re.M))
+    study = doctoragents_local.Study(tmp_path)
+    for heading, owner in {"Study": study, "Study.trajectory": study.trajectory}.items():
+        rows = dict(re.findall(r"^\| `(?:Study\.)?(\w+)` \|([^|]*)", sections[heading], re.M))
+        methods = {name: each for name, each in inspect.getmembers(owner, callable) if name[0] != "_"}
+        assert rows.keys() == methods.keys()
+        for name, method in methods.items():
+            listed = rows[name] + (rows["predict"] if "the same" in rows[name] else "")
+            arguments = inspect.signature(method).parameters.keys() - {"options"}
+            assert [each for each in arguments if f"`{each}`" not in listed] == [], name
+    page = "".join(sections.values())
+    assert [name for name in doctoragents_local.__all__ if f"`{name}" not in page] == []

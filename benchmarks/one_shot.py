@@ -32,16 +32,16 @@ from doctoragents_local.progress import Reporter
 class _Absent(EditSelector):
     """Holds the pipeline, and scores nothing."""
 
-    def __init__(self, harness: CrossValidator) -> None:
-        self.harness, self.best = harness, EMPTY
+    def __init__(self, validator: CrossValidator) -> None:
+        self.validator, self.best = validator, EMPTY
 
 
 def one_shot(folder: Path, llm: LLM) -> dict[str, Any]:
     """Predictions for the rows without a label. They are constant if no pipeline came of it."""
-    with closing(llm), opened(folder) as (inputs, harness):
-        everyone, runner, outcome = build_samples(inputs.extract), harness.runner, inputs.outcome
+    with closing(llm), opened(folder) as (inputs, validator):
+        everyone, runner, outcome = build_samples(inputs.extract), validator.runner, inputs.outcome
         tested = everyone.take(everyone.cohort.filter(pl.col("label").is_null())["sample"])
-        selector, journal = _Absent(harness), MemoryJournal()
+        selector, journal = _Absent(validator), MemoryJournal()
         search = Search(selector, State(pipeline=EMPTY), journal, Reporter(), 0, frozenset(LEARNERS), 0)
         background, confined = inputs.extract.config.task.background, runner.sandbox.confinement != "none"
         context = AgentContext(llm, search, background, code=confined)
@@ -56,10 +56,10 @@ def one_shot(folder: Path, llm: LLM) -> dict[str, Any]:
                 with suppress(FunctionError, SourceError):
                     edit = selector.best.placed(edit)
                     pipeline = selector.best.edited(edit)
-                    harness.features.check(pipeline)
+                    validator.features.check(pipeline)
                     if stage == "model":
                         alone = Ensemble(weights={edit.name: 1.0}, intercept=(0.0,))
-                        recipe = Recipe(outcome, harness.profile, pipeline, alone)
+                        recipe = Recipe(outcome, validator.profile, pipeline, alone)
                         margins.append(Model.fit(runner, recipe, inputs.samples).margin(runner, tested))
                     selector.best = pipeline
         margin = np.mean(margins, axis=0) if margins else np.zeros((tested.cohort.height, 1))

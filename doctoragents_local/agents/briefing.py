@@ -96,7 +96,7 @@ def digest(context: AgentContext, scope: Scope) -> list[str]:
     if "features" in scope:
         z = validator.association(score, table)
         others = [
-            f"Errors go with {_label(table.columns[i])} (z {z[i]:.1f})"
+            f"Residuals are associated with {_label(table.columns[i])} (z {z[i]:.1f})"
             for i in np.argsort(-z)[:10]
             if z[i] > 2
         ]

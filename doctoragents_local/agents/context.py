@@ -39,7 +39,7 @@ class AgentContext:
         self, llm: LLM, search: Search, background: str, *, code: bool, without: Collection[str] = ()
     ) -> None:
         self.llm, self.search, self.preset = llm, search, llm.preset
-        self.validator = search.selector.harness
+        self.validator = search.selector.validator
         self.code = code and "code" in llm.preset.forms
         self.without = without  # parts of the method that an ablation leaves out
         self.usable = 0  # replies that met their schema

@@ -15,8 +15,8 @@ from doctoragents_local.pipeline.learners import Boosting, Forest, Learner, Line
 from doctoragents_local.pipeline.pipeline import Edit
 from doctoragents_local.pipeline.render import feature_edit, feature_label
 from doctoragents_local.pipeline.source import SourceError
+from doctoragents_local.pipeline.specs import windows
 from doctoragents_local.pipeline.start import common_variables
-from doctoragents_local.pipeline.windows import windows
 
 STEPS = 4
 GUESSES = 60  # features in a step
@@ -54,7 +54,7 @@ def take_step(search: Search) -> None:
 
 def _features(search: Search) -> list[Edit]:
     """Screen many guesses in one pass. Those that stand out from so many become one edit."""
-    selector, profile = search.selector, search.selector.harness.profile
+    selector, profile = search.selector, search.selector.validator.profile
     search.reporter.doing("Explorer", "screening features")
     rng, variables = search.random("explorer"), _ranked(search)
     guesses: dict[str, specs.Feature] = {}
@@ -66,14 +66,14 @@ def _features(search: Search) -> list[Edit]:
         return []
 
     def edit(labels: list[str]) -> Edit:
-        why = "Found by screening: these go with the errors of the pipeline before them."
+        why = "Found by screening: these are associated with the residuals of the earlier pipeline."
         return selector.best.placed(
             feature_edit("screened", why, [guesses[each] for each in labels], profile)
         )
 
     everything = edit(list(guesses))
-    table = selector.harness.features.parts(selector.best.edited(everything))[everything.name]
-    z = selector.harness.association(selector.score, table)
+    table = selector.validator.features.parts(selector.best.edited(everything))[everything.name]
+    z = selector.validator.association(selector.score, table)
     # Chance is allowed for here, over every guess so far: three shapes each, in two directions.
     bar = needed(6 * GUESSES * search.step)
     best = [column_parts(table.columns[i])[1] for i in np.argsort(-z)[:KEPT] if z[i] >= bar]
@@ -85,14 +85,16 @@ def _model(search: Search) -> list[Edit]:
     if search.single_model or search.step > len(models):
         return []
     name, why, learner = models[search.step - 1]
-    source = render_learner(name, why, learner, search.selector.harness.outcome.estimator)
+    source = render_learner(name, why, learner, search.selector.validator.outcome.estimator)
     return [Edit(stage="model", action="add", name=name, source=source, why=why)]
 
 
 def _ranked(search: Search) -> list[Variable]:
     """Numeric variables, by the SHAP value of the best feature that ends in their name."""
     labels = [f" {column_parts(column)[1]}" for column in list(search.selector.score.importance)[:200]]
-    numbers = [v for v in common_variables(search.selector.harness.profile) if v.quantiles and v.distinct > 1]
+    numbers = [
+        v for v in common_variables(search.selector.validator.profile) if v.quantiles and v.distinct > 1
+    ]
     return sorted(
         numbers, key=lambda v: next((i for i, x in enumerate(labels) if x.endswith(f" {v.name}")), 200)
     )

@@ -18,7 +18,7 @@ from doctoragents_local.pipeline.learners import LEARNERS, SETTINGS, render_lear
 from doctoragents_local.pipeline.pipeline import Edit, Stage, free_name, parsed
 from doctoragents_local.pipeline.render import feature_edit
 from doctoragents_local.pipeline.source import SourceError
-from doctoragents_local.pipeline.windows import windows
+from doctoragents_local.pipeline.specs import windows
 
 MODEL_EDITS = 3
 ROOMY = 4000  # tokens; a prompt with more room spells out the fields that the schema enforces anyway

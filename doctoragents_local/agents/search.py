@@ -112,12 +112,12 @@ class Search:
 
     def _save(self) -> None:
         state, selector = self.state, self.selector
-        selector.harness.forget(selector.best)
+        selector.validator.forget(selector.best)
         self.reporter.check()
         state.step, state.tried, state.tries = self.step, selector.tried, selector.tries
         state.pipeline, state.ensemble = selector.best, selector.score.ensemble
-        state.weighed = len(selector.harness.target)
+        state.weighed = len(selector.validator.target)
         self.journal.save(
-            state, selector.harness.outcome.metric, selector.score.value, self._trials, self._notes
+            state, selector.validator.outcome.metric, selector.score.value, self._trials, self._notes
         )
         self._trials, self._notes = [], []

@@ -1,1 +1,1 @@
-"""The harness: splits, labels, scores and acceptance. No number here comes from generated code."""
+"""Splits, fits, scores and the acceptance of edits. No number here comes from generated code."""

@@ -19,6 +19,8 @@ PROMISING = 1.5  # standard errors of association with the residuals, below whic
 
 @dataclass(frozen=True)
 class EditComparison:
+    """An edited pipeline's out-of-fold performance against that of the best one so far."""
+
     gain: float  # in the study's metric; positive is better
     z: float  # the gain in likelihood, in standard errors over subjects
     needed: float
@@ -26,21 +28,22 @@ class EditComparison:
 
     @property
     def hopeless(self) -> bool:
-        """After one repeat: more of them would not lift this over the bar."""
+        """Whether, after one repeat, more repeats would not lift this over the bar."""
         return self.z < self.needed / 2
 
     @property
     def accepted(self) -> bool:
+        """Whether the gain is significant, is there in every repeat, and costs the metric nothing."""
         return self.z >= self.needed and self.consistent and self.gain >= 0
 
 
 def needed(tries: int) -> float:
-    """The z that the n-th try must reach."""
+    """Return the z that a search's n-th try must reach: a one-sided test at level 0.1 / n."""
     return NormalDist().inv_cdf(1 - FIRST_TRY_LEVEL / tries)
 
 
 def compare(old: Array, new: Array, groups: Rows, gain: float, tries: int) -> EditComparison:
-    """`old` and `new` are losses by repeat and sample."""
+    """Run a paired test of two pipelines' out-of-fold losses, which are by repeat and sample."""
     saved = old - new
     return EditComparison(
         gain=gain,
@@ -51,7 +54,7 @@ def compare(old: Array, new: Array, groups: Rows, gain: float, tries: int) -> Ed
 
 
 def association(features: pl.DataFrame, residuals: Array, groups: Rows) -> Array:
-    """For each feature, the strongest score test of its rank, extremes or absence on the residuals."""
+    """Return each feature's largest score-test z against the residuals: of its rank, extremes or absence."""
     ranks = features.select((pl.all().rank() - 0.5) / pl.all().count() - 0.5).to_numpy().astype(np.float64)
     strongest = np.zeros(features.width)
     for shape in (np.nan_to_num(ranks), np.nan_to_num(ranks**2 - 1 / 12), np.isnan(ranks)):

@@ -22,20 +22,22 @@ MIN_KNOWN = 20  # samples with a comparator, outside each test set
 
 
 class Baseline(NamedTuple):
+    """A simple model's held-out predictions."""
+
     kind: Literal["last values", "comparator"]
     margin: Array  # for the tested samples; NaN where it gives none
     order: Array  # what it ranks them by
 
 
 def latest_events(events: pl.DataFrame) -> pl.DataFrame:
-    """Of each sample's variables, the last number and the last event without one, oldest first."""
+    """Return, of each sample's variables, the last number and the last event without one."""
     return events.filter(pl.struct("sample", "code", pl.col("value").is_null()).is_last_distinct())
 
 
 def last_values(
     features: Features, profile: Profile, outcome: Outcome, target: Array, tests: Sequence[Mask]
 ) -> Baseline:
-    """A ridge model on the static columns and each variable's latest value. Each test set has its fit."""
+    """Fit a ridge model on the static columns and each variable's latest value, once for each test set."""
     table = features.table(last_value_features(profile))
     learner = Linear(learner="linear", columns="all", freedom=3)
     margin = _tested(features.runner, outcome, learner, table, target, tests, np.ones(len(target), bool))
@@ -45,7 +47,7 @@ def last_values(
 def comparator(
     runner: Runner, score: pl.Series, outcome: Outcome, target: Array, tests: Sequence[Mask]
 ) -> Baseline | None:
-    """The study's own score. A model of it alone turns it into predictions, and says which way it points."""
+    """Calibrate the study's own score with a model of it alone. None: too few patients have the score."""
     known, tested, strata = score.is_not_null().to_numpy(), np.any(tests, axis=0), outcome.strata(target)
     for train in (known & ~test for test in tests):
         alike = outcome.estimator == "classifier" and not set(strata[train]) >= set(strata[strata < 2])
@@ -71,16 +73,16 @@ def _tested(
     tests: Sequence[Mask],
     known: Mask,
 ) -> Array:
-    source = render_learner("rival", "", learner, outcome.estimator)
+    source = render_learner("baseline", "", learner, outcome.estimator)
     pipeline = Pipeline(features="", model="").edited(
-        Edit(stage="model", action="add", name="rival", source=source)
+        Edit(stage="model", action="add", name="baseline", source=source)
     )
     members, margin = Members(runner, outcome, pipeline), np.full((len(target), outcome.width), np.nan)
     splits = [(known & ~test, known & test) for test in tests if (known & test).any()]
     jobs = [
         job
         for train, test in splits
-        for job in members.fit(["rival"], table.filter(train), target[train], table.filter(test))
+        for job in members.fit(["baseline"], table.filter(train), target[train], table.filter(test))
     ]
     with cancelling(jobs):
         for job, (train, test) in zip(jobs, splits, strict=True):

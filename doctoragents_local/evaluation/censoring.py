@@ -10,7 +10,7 @@ HEAVIEST = 50.0  # a weight from the Cox model, which knows little of the most e
 
 
 def ipcw(event: Array, time: Array, horizon: float, log_hazard: Array | None = None) -> Array:
-    """Each sample's weight at the horizon: 0 if it was censored before then.
+    """Return each sample's IPCW weight at the horizon: 0 if it was censored before then.
 
     Without each sample's `log_hazard` of censoring, the chance of staying is Kaplan and Meier's.
     """
@@ -27,7 +27,7 @@ def ipcw(event: Array, time: Array, horizon: float, log_hazard: Array | None = N
 
 
 def censoring_hazard(event: Array, time: Array, horizon: float, margin: Array) -> Array | None:
-    """Each sample's log relative hazard of censoring, from a Cox model of it on the predicted risk.
+    """Return each sample's log relative hazard of censoring, from a Cox model on the predicted risk.
 
     None unless those at high risk clearly leave sooner or later than the others.
     """

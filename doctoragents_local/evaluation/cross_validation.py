@@ -26,7 +26,7 @@ SHAP_ROWS = 300
 
 @dataclass(frozen=True)
 class Score:
-    """Optimistic once a search has chosen by it: never reported as performance."""
+    """A pipeline's cross-validated performance. A search chooses by it, so it is never reported."""
 
     value: float
     losses: Array  # by repeat and sample
@@ -38,6 +38,8 @@ class Score:
 
 
 class CrossValidator:
+    """Scores pipelines by repeated cross-validation, and keeps every fit that can be used again."""
+
     def __init__(
         self,
         runner: Runner,
@@ -66,6 +68,7 @@ class CrossValidator:
         self._scores: dict[tuple[Pipeline, int], Score] = {}
 
     def score(self, pipeline: Pipeline, repeats: int | None = None) -> Score:
+        """Cross-validate the pipeline, in all repeats or only in the first `repeats`."""
         key = (pipeline, repeats or self.repeats)
         if key not in self._scores:
             self._scores[key] = self._score(*key)
@@ -98,7 +101,7 @@ class CrossValidator:
     def compare(
         self, best: Pipeline, candidate: Pipeline, tries: int
     ) -> tuple[acceptance.EditComparison, Score]:
-        """Race the candidate: only one that looks good on the first repeat gets the others."""
+        """Test the candidate against the best. One that looks hopeless in the first repeat gets no more."""
         for repeats in sorted({1, self.repeats}):
             old, new = self.score(best, repeats), self.score(candidate, repeats)
             gain = self.outcome.better(new.value, old.value)
@@ -108,11 +111,12 @@ class CrossValidator:
         return comparison, new
 
     def association(self, best: Score, features: pl.DataFrame) -> Array:
-        """How strongly each feature goes with the best pipeline's errors. No model is fitted."""
+        """Return each feature's z against the best pipeline's out-of-fold residuals. No model is fitted."""
         residuals = self.outcome.loss(self.target)(best.margin)[1]
         return acceptance.association(features, residuals, self.groups)
 
     def forget(self, keep: Pipeline) -> None:
+        """Free the cached features and predictions of every pipeline but this one."""
         keys = set(_keys(keep).values())
         self._margins = {key: margin for key, margin in self._margins.items() if key[0] in keys}
         self._insights = {key: values for key, values in self._insights.items() if key in keys}

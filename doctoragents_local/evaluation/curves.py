@@ -10,13 +10,13 @@ SPAN = 2 / 3  # of the samples, in each local fit of a calibration curve
 
 
 def sensitivity(pair: Pair, false_rates: Array, weights: Array) -> Array:
-    """The ROC curve: the share of cases that is found, at each of these shares of controls."""
+    """Return the ROC curve: the sensitivity at each of these false-positive rates."""
     cases, controls = (_cumulative(each) for each in by_score(pair.y, pair.predicted, weights * pair.weight))
     return np.array([np.interp(false_rates, x, y) for x, y in zip(controls, cases, strict=True)])
 
 
 def precision(pair: Pair, recalls: Array, weights: Array) -> Array:
-    """At the highest threshold that finds each of these shares of the cases."""
+    """Return the precision at the highest threshold that reaches each of these recalls."""
     cases, controls = (
         each.cumsum(axis=1) for each in by_score(pair.y, pair.predicted, weights * pair.weight)
     )
@@ -25,7 +25,7 @@ def precision(pair: Pair, recalls: Array, weights: Array) -> Array:
 
 
 def alerted(pair: Pair, thresholds: Array, weights: Array) -> tuple[Array, Array, Array]:
-    """Sensitivity and specificity where a risk at or above each threshold alerts, and the prevalence."""
+    """Return sensitivity and specificity where a risk at or above each threshold alerts, and prevalence."""
     cases, controls = weights * pair.weight * pair.y, weights * pair.weight * (1 - pair.y)
     above = pair.predicted[:, None] >= thresholds
     ill, well = cases.sum(axis=1, keepdims=True), controls.sum(axis=1, keepdims=True)
@@ -33,20 +33,20 @@ def alerted(pair: Pair, thresholds: Array, weights: Array) -> tuple[Array, Array
 
 
 def consequences(found: Array, spared: Array, prevalence: Array) -> Array:
-    """From what `alerted` gives: the share alerted, sensitivity, specificity, PPV and NPV, on a last axis."""
+    """Turn what `alerted` gives into the share alerted, sensitivity, specificity, PPV and NPV."""
     hits, clear = prevalence * found, (1 - prevalence) * spared
     alerts = hits + 1 - prevalence - clear
     return np.stack([alerts, found, spared, ratio(hits, alerts), ratio(clear, 1 - alerts)], axis=-1)
 
 
 def net_benefit(pair: Pair, thresholds: Array, weights: Array) -> Array:
-    """Vickers and Elkin's: true alerts, less false ones at the odds of the threshold, for each patient."""
+    """Return Vickers and Elkin's net benefit: true alerts less false ones at the threshold's odds."""
     found, spared, prevalence = alerted(pair, thresholds, weights)
     return prevalence * found - (1 - prevalence) * (1 - spared) * thresholds / (1 - thresholds)
 
 
 def smoothed(pair: Pair, at: Array, weights: Array) -> Array:
-    """The mean outcome at these predictions, by local linear regression with tricube weights (loess)."""
+    """Return the mean outcome at these predictions, by local linear regression (loess)."""
     x = pair.predicted[:, None] - at
     reach = np.quantile(np.abs(x[pair.weight > 0]), SPAN, axis=0, method="inverted_cdf")
     near = np.clip(1 - (np.abs(x) / np.maximum(reach, 1e-12)) ** 3, 0, None) ** 3 * pair.weight[:, None]
@@ -56,7 +56,7 @@ def smoothed(pair: Pair, at: Array, weights: Array) -> Array:
 
 
 def intercept(pair: Pair, weights: Array) -> Array:
-    """Calibration in the large: what must be added to every log-odds for the risks to be right on average."""
+    """Return calibration in the large: the shift in log-odds that makes the risks right on average."""
     weights, odds = weights * pair.weight, logit(pair.predicted)
     observed, shift = mean(pair.y, weights), np.zeros(len(weights))
     solvable = (observed > 0) & (observed < 1)

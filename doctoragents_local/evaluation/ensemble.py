@@ -14,6 +14,8 @@ SLOPE_SPREAD = 0.4  # of their sum, the calibration slope, around 1
 
 
 class Ensemble(BaseModel):
+    """A weight for each member's margin, and an intercept."""
+
     model_config = ConfigDict(frozen=True)
 
     weights: dict[str, float]
@@ -21,7 +23,7 @@ class Ensemble(BaseModel):
 
     @classmethod
     def fit(cls, outcome: Outcome, target: Array, margins: dict[str, Array]) -> Self:
-        """From out-of-fold margins, each by repeat, sample and margin column."""
+        """Fit the weights on out-of-fold margins (stacking). Each is by repeat, sample and margin column."""
         from scipy.optimize import minimize  # slow to import, and prediction does not need it
 
         stacked = np.stack(list(margins.values()))
@@ -53,6 +55,7 @@ class Ensemble(BaseModel):
         return cls(weights=dict(zip(margins, x[:members], strict=True)), intercept=tuple(intercept))
 
     def margin(self, margins: dict[str, Array]) -> Array:
+        """Combine the members' margins."""
         margin: Array = np.array(self.intercept) + sum(
             weight * margins[name] for name, weight in self.weights.items()
         )

@@ -8,6 +8,7 @@ import polars as pl
 from pydantic import BaseModel, ConfigDict
 
 from doctoragents_local.evaluation.metrics import Array
+from doctoragents_local.evaluation.outcomes import Outcome
 from doctoragents_local.evaluation.outcomes.base import Metric
 from doctoragents_local.evaluation.splits import codes
 
@@ -25,6 +26,7 @@ class Interval(BaseModel):
 
     @staticmethod
     def of(band: Array) -> "Interval":
+        """Make an interval of a value and its low and high ends, where NaN means not estimable."""
         value, low, high = (None if np.isnan(each) else float(each) for each in band)
         return Interval(value=value, low=low, high=high)
 
@@ -37,6 +39,7 @@ class Interval(BaseModel):
 def intervals(
     metrics: Mapping[str, Metric], groups: pl.Series, *, out_of_fold: bool = False, fixed: Array | None = None
 ) -> dict[str, Interval]:
+    """Return each metric with its 95% cluster-bootstrap interval. `bands` explains the options."""
     found = bands(metrics, groups, out_of_fold=out_of_fold, fixed=fixed)
     return {name: Interval.of(band) for name, band in found.items()}
 
@@ -44,11 +47,11 @@ def intervals(
 def bands(
     curves: Mapping[str, Metric], groups: pl.Series, *, out_of_fold: bool = False, fixed: Array | None = None
 ) -> dict[str, Array]:
-    """Each curve's value, then the low and the high end of its 95% interval, point by point.
+    """Return each curve's value, then the low and the high end of its 95% interval, point by point.
 
-    `crossed` predictions come from folds that trained on each other's subjects. Their errors are correlated,
-    which can double a metric's variance. Resampling half as many subjects allows for that, and keeps each
-    metric within its range.
+    `out_of_fold` predictions come from folds that trained on each other's subjects. Their errors are
+    correlated, which can double a metric's variance. Resampling half as many subjects (an m-out-of-n
+    bootstrap) allows for that, and keeps each metric within its range.
 
     `fixed` has each sample's class in a case-control study. Every resample then keeps the classes' shares.
     """
@@ -68,11 +71,12 @@ def bands(
 
 
 def value_of(metric: Metric, samples: int) -> float:
+    """Return the metric with every sample weighted equally."""
     return float(metric(np.ones((1, samples)))[0])
 
 
 def resamples(groups: pl.Series, share: float) -> Iterator[Array]:
-    """How often each sample is drawn, a row for each resample, in blocks of bounded size."""
+    """Yield bootstrap weights in blocks: how often each sample is drawn, a row for each resample."""
     group = codes(groups)
     count = int(group.max()) + 1
     rng = np.random.default_rng(0)
@@ -82,3 +86,14 @@ def resamples(groups: pl.Series, share: float) -> Iterator[Array]:
             for _ in range(100)
         ]
         yield np.array(draws, np.float64)
+
+
+def difference(
+    outcome: Outcome, cohort: pl.DataFrame, new: Array, old: Array, *, out_of_fold: bool = False
+) -> Interval:
+    """Return the gain of `new` over `old` in the study's metric, with a paired bootstrap interval."""
+    target = outcome.informed(outcome.target(cohort), new)
+    ours, theirs = (outcome.metrics(target, margin)[outcome.metric] for margin in (new, old))
+    gain = {"gain": lambda weights: outcome.better(ours(weights), theirs(weights))}
+    fixed = outcome.fixed_classes(target)
+    return intervals(gain, cohort["group"], out_of_fold=out_of_fold, fixed=fixed)["gain"]

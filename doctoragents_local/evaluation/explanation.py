@@ -12,7 +12,7 @@ from doctoragents_local.pipeline.runner import Runner, cancelling
 
 @dataclass(frozen=True)
 class Explanation:
-    """`base` and a sample's `values` sum to its margin; with several classes, less their mean margin."""
+    """SHAP values. With `base` they sum to the margin; with several classes, less the mean margin."""
 
     margin: Array
     base: Array  # by margin column
@@ -21,7 +21,7 @@ class Explanation:
 
 
 def explain(runner: Runner, model: Model, table: pl.DataFrame, budget: int | None = None) -> Explanation:
-    """`budget` bounds the predictions that a member without exact values may spend on the whole table."""
+    """Return the ensemble's SHAP values. `budget` bounds the predictions that a sampled member may spend."""
     outcome, ensemble = model.recipe.outcome, model.recipe.ensemble
     members = Members(runner, outcome, model.recipe.pipeline)
     values = np.zeros((*table.shape, outcome.width))

@@ -13,7 +13,7 @@ from doctoragents_local.pipeline.runner import Runner, cancelling
 
 
 def bootstraps(groups: pl.Series, strata: Rows) -> Iterator[Rows]:
-    """The rows of subjects drawn with replacement within each stratum, so that no outcome goes missing."""
+    """Yield the rows of subjects drawn with replacement within strata, so that no outcome goes missing."""
     group, held, rng = codes(groups), rarest(groups, strata), np.random.default_rng(0)
     pools = [np.flatnonzero(held == stratum) for stratum in np.unique(held)]
     while True:
@@ -24,7 +24,7 @@ def bootstraps(groups: pl.Series, strata: Rows) -> Iterator[Rows]:
 def refitted(
     runner: Runner, recipe: Recipe, table: pl.DataFrame, target: Array, trains: Sequence[Rows], test: Rows
 ) -> Iterator[Array]:
-    """The ensemble's margins for the `test` rows, after fitting its members on each set of rows."""
+    """Yield the ensemble's margins for the `test` rows, after fitting its members on each set of rows."""
     outcome, at_once = recipe.outcome, runner.sandbox.workers
     members, left = Members(runner, outcome, recipe.pipeline), iter(trains)
     while batch := list(islice(left, at_once)):  # each holds a copy of the table

@@ -119,16 +119,19 @@ class Members:
         test: pl.DataFrame | None = None,
         **args: Any,
     ) -> list[Job]:
+        """Start fitting these members. With `test`, each job also predicts those rows."""
         inputs = {"train.npy": as_npy(train.to_numpy()), "target.npy": as_npy(target)}
         if test is not None:
             inputs["test.npy"] = as_npy(test.to_numpy())
         return self._submit("fit", names, inputs, columns=train.columns, **args)
 
     def predict(self, fitted: dict[str, bytes], test: pl.DataFrame) -> dict[str, Array]:
+        """Return each fitted member's margins for these rows."""
         with cancelling(jobs := self.apply("predict", fitted, test)):
             return {job.name: read_margin(job, self.outcome, test.height) for job in jobs}
 
     def apply(self, task: str, fitted: dict[str, bytes], test: pl.DataFrame, **args: Any) -> list[Job]:
+        """Start a task of `evaluation.worker`, such as `explain`, for each fitted member."""
         inputs = {f"{name}.fitted": model for name, model in fitted.items()}
         inputs["test.npy"] = as_npy(test.to_numpy())
         return self._submit(task, fitted, inputs, columns=test.columns, **args)
@@ -139,6 +142,7 @@ class Members:
 
 
 def read_margin(job: Job, outcome: Outcome, rows: int, key: str = "margin") -> Array:
+    """Wait for a job's margins, and check their shape and that they are finite."""
     margin = _read_numbers(job, key, (rows, outcome.width))
     if not np.isfinite(margin).all():
         raise FunctionError("model", job.name, "Some of its predictions are not finite numbers.")
@@ -146,6 +150,7 @@ def read_margin(job: Job, outcome: Outcome, rows: int, key: str = "margin") -> A
 
 
 def read_shap(job: Job, outcome: Outcome, rows: int, columns: int) -> Array:
+    """Wait for a job's SHAP values, by row, feature and margin column."""
     return _read_numbers(job, "shap", (rows * columns, outcome.width)).reshape(rows, columns, -1)
 
 

@@ -8,7 +8,7 @@ Rows = NDArray[np.intp]
 
 
 def codes(groups: pl.Series) -> Rows:
-    """Groups numbered from 0 by first appearance. Cohorts are in a fixed order, whatever their file's."""
+    """Number the groups from 0 by first appearance. Cohorts are in a fixed order, whatever their file's."""
     return (
         groups.cast(pl.String)
         .to_frame("g")
@@ -21,7 +21,7 @@ def codes(groups: pl.Series) -> Rows:
 
 
 def rarest(groups: pl.Series, strata: NDArray[np.int64]) -> Rows:
-    """For each group, the rarest stratum that it holds. 0 is the rarest of all."""
+    """Return, for each group, the rarest stratum that it holds. 0 is the rarest of all."""
     group = codes(groups)
     rarity = np.argsort(np.argsort(np.bincount(strata), kind="stable"))[strata]
     held = np.full(group.max() + 1, rarity.max())
@@ -30,7 +30,7 @@ def rarest(groups: pl.Series, strata: NDArray[np.int64]) -> Rows:
 
 
 def assign_folds(groups: pl.Series, strata: NDArray[np.int64], parts: int, *seed: int) -> Rows:
-    """Each sample's part. Groups are shuffled, sorted by the rarest stratum they hold, and dealt in turn."""
+    """Return each sample's fold. Groups are shuffled, sorted by their rarest stratum, and dealt in turn."""
     held = rarest(groups, strata)
     order = np.lexsort((np.random.default_rng(seed).random(len(held)), held))
     part = np.empty(len(order), np.intp)
@@ -39,7 +39,7 @@ def assign_folds(groups: pl.Series, strata: NDArray[np.int64], parts: int, *seed
 
 
 def stratified_rows(strata: NDArray[np.int64], most: int) -> Rows:
-    """Up to `most` rows with the strata in proportion, in an order of which any head is a fair sample."""
+    """Return up to `most` rows with the strata in proportion, shuffled so that any head is a fair sample."""
     order = np.argsort(strata, kind="stable")
     picked = order[np.unique(np.linspace(0, len(order) - 1, most).round().astype(int))]
     return np.random.default_rng(0).permutation(picked)

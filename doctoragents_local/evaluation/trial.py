@@ -19,11 +19,13 @@ FINALISTS = 3  # of the functions that one stage would add to features.py, so ma
 
 
 class Trial(BaseModel):
+    """An edit, and how it fared."""
+
     model_config = ConfigDict(frozen=True)
 
     edit: Edit
     verdict: Verdict
-    detail: str  # why, in words and with the harness's own figures
+    detail: str  # why, in words and with figures from cross-validation
     gain: float | None = None
     z: float | None = None
     diff: str = ""
@@ -36,15 +38,15 @@ class Trial(BaseModel):
 class EditSelector:
     """Holds the best pipeline, and what has been tried on the way to it."""
 
-    def __init__(self, harness: CrossValidator, best: Pipeline, tried: dict[str, str], tries: int) -> None:
-        self.harness, self.best = harness, best
+    def __init__(self, validator: CrossValidator, best: Pipeline, tried: dict[str, str], tries: int) -> None:
+        self.validator, self.best = validator, best
         self.tried = dict(tried)  # each edit's fingerprint, and how it ended
         self.tries = tries  # edits that were tested against the labels
-        self.score: Score = harness.score(best)
-        harness.runner.prove(best)
+        self.score: Score = validator.score(best)
+        validator.runner.prove(best)
 
     def shortlist(self, edits: Sequence[Edit]) -> tuple[list[Edit], list[Trial]]:
-        """The edits to run, most promising first, and the verdicts on new features that were outranked."""
+        """Return the edits to run, most promising first, and trials of new features that were outranked."""
         promise: dict[Edit, float] = {}
         seen = set(self.tried)
         for edit in edits:
@@ -67,6 +69,7 @@ class EditSelector:
         return ranked[:FINALISTS] + [edit for edit in edits if edit not in promise], outranked
 
     def run(self, edit: Edit) -> Trial:
+        """Screen and cross-validate an edit. If it is accepted, the edited pipeline becomes the best."""
         try:
             edit, candidate, fingerprint = self._apply(edit)
         except SourceError as error:
@@ -80,7 +83,7 @@ class EditSelector:
             z = self._promise(edit, candidate)
             if z is not None and z < PROMISING:
                 self.tries += 1
-                detail = f"Its features do not go with the present errors (z {z:.2f}, needs {PROMISING})."
+                detail = f"Too weakly associated with the residuals (z {z:.2f}, needs {PROMISING})."
                 trial = Trial(edit=edit, verdict="screened", detail=detail)
             else:
                 trial = self._race(edit, candidate)
@@ -96,23 +99,23 @@ class EditSelector:
         return edit, candidate, candidate.fingerprint(edit)
 
     def _promise(self, edit: Edit, candidate: Pipeline) -> float | None:
-        """How closely an added function's features go with the present errors. This fits no model."""
+        """The largest z of an added function's features against the residuals. This fits no model."""
         if edit.stage != "features" or edit.action != "add":
             return None
-        new = self.harness.features.parts(candidate)[edit.name]
+        new = self.validator.features.parts(candidate)[edit.name]
         if all(column.n_unique() == 1 for column in new.get_columns()):
             raise FunctionError(
                 "features", edit.name, "Its features are missing or the same for every sample."
             )
         if edit.form == "code":  # its author should hear of a fault, even if the features are weak
-            self.harness.features.check(candidate)
-        return float(self.harness.association(self.score, new).max())
+            self.validator.features.check(candidate)
+        return float(self.validator.association(self.score, new).max())
 
     def _race(self, edit: Edit, candidate: Pipeline) -> Trial:
-        comparison, score = self.harness.compare(self.best, candidate, self.tries + 1)
+        comparison, score = self.validator.compare(self.best, candidate, self.tries + 1)
         self.tries += 1
         detail = (
-            f"{self.harness.outcome.metric} gain {comparison.gain:+.4f}, "
+            f"{self.validator.outcome.metric} gain {comparison.gain:+.4f}, "
             f"z {comparison.z:.1f} (needs {comparison.needed:.1f})."
         )
         ranks = [i for i, column in enumerate(score.importance, 1) if column_parts(column)[0] == edit.name]
@@ -120,6 +123,6 @@ class EditSelector:
             detail += f" Its best feature ranks {ranks[0]} of {len(score.importance)} by SHAP."
         if comparison.accepted:
             self.best, self.score = candidate, score
-            self.harness.runner.prove(candidate)
+            self.validator.runner.prove(candidate)
         verdict: Verdict = "accepted" if comparison.accepted else "rejected"
         return Trial(edit=edit, verdict=verdict, detail=detail, gain=comparison.gain, z=comparison.z)

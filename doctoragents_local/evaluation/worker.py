@@ -16,7 +16,7 @@ SEARCH_BUDGET = 20_000  # predictions that a sampled explanation may cost during
 
 
 def fit(function: Callable[[], Any], args: dict[str, Any], inputs: dict[str, Any]) -> dict[str, bytes]:
-    """Gives the model if `keep` names it, and the margins of `test`.
+    """Fit a member. Return it if `keep` names it, and the margins of `test`.
 
     With `explain`, it also gives SHAP values of those rows, and the margins of its own training rows.
     """
@@ -37,11 +37,13 @@ def fit(function: Callable[[], Any], args: dict[str, Any], inputs: dict[str, Any
 
 
 def predict(_: object, args: dict[str, Any], inputs: dict[str, Any]) -> dict[str, bytes]:
+    """Return a fitted member's margins."""
     fitted, rows = pickle.loads(inputs[f"{args['name']}.fitted"]), inputs["test.npy"]
     return {"margin": _numbers(load_outcome(args["outcome"]).margin(fitted, _features(rows, args)))}
 
 
 def explain(_: object, args: dict[str, Any], inputs: dict[str, Any]) -> dict[str, bytes]:
+    """Return a fitted member's margins, base margin and SHAP values, and whether those are exact."""
     fitted, rows = pickle.loads(inputs[f"{args['name']}.fitted"]), inputs["test.npy"]
     outcome = load_outcome(args["outcome"])
     base, shap = contributions(outcome, fitted, _features(rows, args), args["budget"])

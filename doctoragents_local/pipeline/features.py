@@ -31,6 +31,7 @@ class Features:
         return pl.concat(self.parts(pipeline).values(), how="horizontal")
 
     def parts(self, pipeline: Pipeline, only: Collection[str] = ()) -> dict[str, pl.DataFrame]:
+        """Return each function's columns, or `only` those functions'. Only new functions are computed."""
         units = {name: unit for name, unit in _units(pipeline).items() if name in only or not only}
         for unit in self._failed.keys() & units.values():
             raise self._failed[unit]
@@ -155,17 +156,18 @@ def _validated(job: Job) -> pl.DataFrame:
 
 
 def column_name(function: str, label: str) -> str:
-    """A name that every learner accepts, and from which the label can be read back."""
+    """Return a column name that every learner accepts, and from which the label can be read back."""
     return f"{function}__{quote_plus(label)}"
 
 
 def column_parts(column: str) -> tuple[str, str]:
-    """The function that made a column, and its label."""
+    """Return the function that made a column, and the column's label."""
     function, _, label = column.partition("__")
     return function, unquote_plus(label)
 
 
 def aligned(table: pl.DataFrame, columns: Sequence[str], height: int) -> pl.DataFrame:
+    """Return exactly these columns of the table, with nulls for any that it lacks."""
     missing = pl.repeat(None, height, dtype=pl.Float32, eager=True)
     found = table.to_dict()
     return pl.DataFrame({column: found.get(column, missing) for column in columns})

@@ -1,5 +1,16 @@
-"""Specs for model functions, and their rendering to scikit-learn source."""
+"""The learners: each one's settings, and the scikit-learn source that it becomes in model.py.
 
+To add a learner:
+
+1. Subclass `Learner` here, and list it in `LEARNERS`. `[model] learners` and the LLM can then choose it.
+2. List the values that an LLM may give each new setting in `SETTINGS`.
+3. Import its estimator in builtin/model.py, from which model.py takes its imports.
+4. Give it a member in `start._members`: a spare one, unless every study should start with it.
+
+Its SHAP values are sampled, unless evaluation/shap.py knows an exact method.
+"""
+
+from abc import ABC, abstractmethod
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -9,13 +20,23 @@ from doctoragents_local.pipeline.source import docstring
 Estimator = Literal["classifier", "regressor"]
 
 
-class _Learner(BaseModel):
+class Learner(BaseModel, ABC):
+    """The settings of one member of the ensemble."""
+
     model_config = ConfigDict(extra="forbid")
 
+    learner: str  # its key in LEARNERS
+    columns: Literal["core", "all"]  # "core" leaves out the wide set of summaries
 
-class Linear(_Learner):
+    @abstractmethod
+    def steps(self, estimator: Estimator) -> list[str]:
+        """Return the source of each step of its scikit-learn pipeline. Missing features are NaN."""
+
+
+class Linear(Learner):
+    """Ridge regression, logistic or linear."""
+
     learner: Literal["linear"]
-    columns: Literal["core", "all"]
     scale: Literal["ranks", "standard"] = "ranks"
     freedom: float = 2  # the prior variance of the whole linear predictor
 
@@ -28,9 +49,10 @@ class Linear(_Learner):
         return [f"_Scores(ranks={self.scale == 'ranks'})", final]
 
 
-class Sparse(_Learner):
+class Sparse(Learner):
+    """Lasso regression, logistic or linear."""
+
     learner: Literal["lasso"]
-    columns: Literal["core", "all"]
     scale: Literal["ranks", "standard"] = "ranks"
     freedom: float = 2
 
@@ -43,9 +65,10 @@ class Sparse(_Learner):
         return [f"_Scores(ranks={self.scale == 'ranks'})", final]
 
 
-class Boosting(_Learner):
+class Boosting(Learner):
+    """Gradient-boosted trees, by LightGBM."""
+
     learner: Literal["boosting"]
-    columns: Literal["core", "all"]
     trees: int
     leaves: int
     rate: float = 0.02
@@ -57,9 +80,10 @@ class Boosting(_Learner):
         return [_lightgbm(estimator, self, learning_rate=self.rate, subsample=0.8, reg_lambda=5)]
 
 
-class Forest(_Learner):
+class Forest(Learner):
+    """A random forest, by LightGBM."""
+
     learner: Literal["forest"]
-    columns: Literal["core", "all"]
     trees: int
     leaves: int
     column_share: float = 0.3
@@ -70,7 +94,6 @@ class Forest(_Learner):
         return [_lightgbm(estimator, self, boosting_type="rf", subsample=0.632, reg_lambda=1)]
 
 
-Learner = Linear | Sparse | Boosting | Forest
 LEARNERS: dict[str, type[Learner]] = {
     "linear": Linear,
     "lasso": Sparse,
@@ -90,7 +113,10 @@ SETTINGS: dict[str, tuple[float, ...]] = {
 
 
 def render_learner(name: str, why: str, learner: Learner, estimator: Estimator) -> str:
-    steps = ["_Core()"] * (learner.columns == "core") + learner.steps(estimator)
+    """Return the source of a model function that builds this learner."""
+    steps = learner.steps(estimator)
+    if learner.columns == "core":
+        steps = ["_Core()", *steps]
     listed = "".join(f"        {step},\n" for step in steps)
     return f"def {name}() -> BaseEstimator:\n    {docstring(why)}\n    return make_pipeline(\n{listed}    )\n"
 

@@ -42,6 +42,7 @@ class Edit(BaseModel):
 
     @property
     def title(self) -> str:
+        """The edit in a few words, such as `add ratios in features.py`."""
         return f"{self.action} {self.name} in {self.stage}.py"
 
 
@@ -85,10 +86,11 @@ class Pipeline(BaseModel):
         return any(used.isupper() for used in self.module("features").block(name).uses & built_in.names)
 
     def editable(self, stage: Stage) -> list[str]:
+        """Return the functions that an edit may replace or remove."""
         return [n for n in self.module(stage).functions if stage == "model" or n not in self.pinned]
 
     def placed(self, edit: Edit) -> Edit:
-        """The edit, renamed if it would add a function under a name that is taken."""
+        """Return the edit, renamed if it would add a function under a name that is taken."""
         taken = self.module(edit.stage).names | library(edit.stage).names
         if edit.action != "add" or (name := free_name(edit.name, taken)) == edit.name:
             return edit
@@ -96,6 +98,7 @@ class Pipeline(BaseModel):
         return edit.model_copy(update={"name": name, "source": source})
 
     def edited(self, edit: Edit) -> Self:
+        """Return the pipeline after this edit. An edit that breaks the contract is a `SourceError`."""
         old = self.module(edit.stage)
         if edit.action != "add" and edit.name not in self.editable(edit.stage):
             raise SourceError(f"{edit.name} is not a function of {edit.stage}.py that may change.")
@@ -118,7 +121,7 @@ class Pipeline(BaseModel):
         )
 
     def joined(self, stage: Stage, source: str) -> Self:
-        """With a user's own file. Its functions replace their namesakes."""
+        """Return the pipeline with a user's own file merged in. Its functions replace their namesakes."""
         addition = _apart(source, self.module(stage), library(stage))
         if not addition.functions:
             raise SourceError("It defines no function.")
@@ -126,12 +129,13 @@ class Pipeline(BaseModel):
         return self._with(stage, new.keeping(new.functions), coded=True)
 
     def fingerprint(self, edit: Edit) -> str:
-        """What makes two edits the same. This is the pipeline that the edit gave."""
+        """Return a key that is equal for edits with the same effect. Call it on the edited pipeline."""
         target = "" if edit.action == "add" else edit.name
         code = "" if edit.action == "remove" else self.module(edit.stage).fingerprint(edit.name)
         return f"{edit.stage}:{target}:{code}"
 
     def diff(self, new: "Pipeline") -> str:
+        """Return a unified diff from this pipeline to the new one."""
         return "".join(
             line
             for stage in STAGES
@@ -154,7 +158,7 @@ class Pipeline(BaseModel):
 
 
 def free_name(name: str, taken: Container[str]) -> str:
-    """A function name that hides nothing."""
+    """Return the name, with a number if it is taken or would hide a keyword or a built-in."""
     candidates = (name if i == 1 else f"{name}_{i}" for i in count(1))
     return next(n for n in candidates if not (n in taken or keyword.iskeyword(n) or hasattr(builtins, n)))
 

@@ -41,6 +41,7 @@ class Job:
     future: Future[dict[str, bytes]]
 
     def output(self, key: str) -> bytes:
+        """Wait for the worker and return one of its outputs. A failure is a `FunctionError`."""
         try:
             return self.future.result()[f"{self.name}/{key}"]
         except WorkerError as error:
@@ -51,6 +52,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Runner:
+    """Runs functions of a pipeline in the sandbox, under their time limits."""
+
     sandbox: Sandbox
     code_seconds: float = LONG_SECONDS  # for each call of a function that was written as code
     _proven: set[str] = field(default_factory=set)
@@ -98,6 +101,7 @@ class Runner:
 
 
 def open_sandbox(private: Iterable[Path], cluster: Cluster | None = None) -> Sandbox:
+    """Start a sandbox, here or on the cluster, that cannot read the `private` folders."""
     # Polars' own handler of Ctrl-C resumes any wait, be it for a worker or for a server.
     signal.siginterrupt(signal.SIGINT, True)
     if cluster and cluster.address:
@@ -107,7 +111,7 @@ def open_sandbox(private: Iterable[Path], cluster: Cluster | None = None) -> San
 
 @contextmanager
 def cancelling(jobs: Iterable[Job]) -> Iterator[None]:
-    """When one job fails, the rest need not start: each would run into the same time limit."""
+    """Cancel the jobs that have not started on leaving. After a failure, each would meet the same limit."""
     try:
         yield
     finally:

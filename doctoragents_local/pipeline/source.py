@@ -26,6 +26,7 @@ class Block:
     text: str
 
     def displaces(self, other: "Block") -> bool:
+        """Return whether this statement takes the place of the other one in a file."""
         # `import sklearn.svm` and `import sklearn.tree` bind one name, and both are needed.
         dotted = all(b.text.startswith("import ") and " as " not in b.text for b in (self, other))
         return self.text == other.text if dotted else bool(self.defines & other.defines)
@@ -33,11 +34,14 @@ class Block:
 
 @dataclass(frozen=True)
 class Module:
+    """A Python file: its docstring and its top-level statements."""
+
     doc: str
     blocks: tuple[Block, ...]
 
     @classmethod
     def parse(cls, source: str) -> Self:
+        """Split source into statements. Anything but imports and definitions is a `SourceError`."""
         try:
             tree = ast.parse(source)
         except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
@@ -54,14 +58,17 @@ class Module:
 
     @property
     def functions(self) -> list[str]:
+        """The names of the public functions, in order."""
         return [min(block.defines) for block in self.blocks if block.kind == "function"]
 
     @property
     def names(self) -> set[str]:
+        """Every name that the file defines or imports."""
         return {name for block in self.blocks for name in block.defines}
 
     @property
     def source(self) -> str:
+        """The file's text, with its imports sorted at the top."""
         imports = sorted(b.text for b in self.blocks if b.kind == "import")
         head = [*([docstring(self.doc)] if self.doc else []), _PREAMBLE, "\n".join(imports)]
         body = [b.text for b in self.blocks if b.kind != "import"]
@@ -76,18 +83,18 @@ class Module:
         return self.block(name).text
 
     def unit(self, name: str) -> str:
-        """One function with all that it needs: what a worker runs, and the key of its cached results."""
+        """Return the source of one function with all that it needs. Workers run it, and caches key on it."""
         return replace(self.keeping([name]), doc="").source
 
     def keeping(self, functions: Iterable[str]) -> Self:
-        """Only these functions, and the definitions that they reach."""
+        """Return the file with only these functions, and the definitions that they reach."""
         needed = set(functions)
         while new := {n for b in self.blocks if b.defines & needed for n in b.uses} - needed:
             needed |= new
         return replace(self, blocks=tuple(b for b in self.blocks if b.defines & needed))
 
     def merged(self, other: "Module") -> Self:
-        """With the other's definitions, each in the place of its namesake or else at the end."""
+        """Return the file with the other's definitions, each in its namesake's place or else at the end."""
         blocks = list(self.blocks)
         for new in other.blocks:
             place = next((i for i, old in enumerate(blocks) if new.displaces(old)), len(blocks))
@@ -95,7 +102,7 @@ class Module:
         return replace(self, blocks=tuple(blocks))
 
     def fingerprint(self, name: str) -> str:
-        """The same for two functions that differ only in name, comments, docstrings and layout."""
+        """Return a hash of a function that ignores its name, comments, docstrings and layout."""
         tree = ast.parse(self.unit(name))
         for node in ast.walk(tree):
             if isinstance(node, ast.FunctionDef):
@@ -109,7 +116,7 @@ class Module:
 
 
 def docstring(text: str) -> str:
-    """Any text as a docstring that it cannot break out of."""
+    """Return any text as a docstring that it cannot break out of."""
     printable = "".join(c if c.isprintable() or c == "\n" else " " for c in text)
     return '"""' + printable.replace("\\", "\\\\").replace('"', '\\"') + '"""'
 

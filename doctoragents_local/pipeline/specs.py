@@ -7,6 +7,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from doctoragents_local.data.durations import SECONDS
+from doctoragents_local.data.profile import Profile
+
 Statistic = Literal[
     "last",
     "first",
@@ -111,3 +114,15 @@ class Points(_Spec):
 
 
 Feature = Summary | Beyond | Paired | Category | Combination | Points
+
+
+_HOURS = (1, 2, 3, 4, 6, 8, 12, 24, 36, 48, 72)
+_DAYS = (5, 7, 14, 30, 60, 90, 180, 365, 730, 1095, 1825, 3650, 7300)
+
+
+def windows(profile: Profile) -> list[float]:
+    """Return the lengths of window that suit a study: round figures, up to its whole span."""
+    unit = next(seconds for name, seconds in SECONDS.items() if name == profile.unit)
+    ladder = [float(f"{hours * 3600 / unit:.4g}") for hours in (*_HOURS, *(24 * days for days in _DAYS))]
+    fitting = [length for length in ladder if profile.span / 400 <= length <= profile.span * 1.1]
+    return [int(length) if length.is_integer() else length for length in fitting or ladder[:1]]

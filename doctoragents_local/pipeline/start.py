@@ -42,6 +42,7 @@ _RECENT: tuple[Statistic, ...] = ("mean", "min", "max")
 def starting_pipeline(
     profile: Profile, estimator: Estimator, learners: Collection[str], required: Collection[str] = ()
 ) -> Pipeline:
+    """Return the built-in features, the formulary's constructs and the allowed learners for a cohort."""
     variables, constants, filled, useful = _built_in(profile, required)
     pinned = [
         name
@@ -62,7 +63,7 @@ def starting_pipeline(
 
 
 def last_value_features(profile: Profile) -> Pipeline:
-    """The static columns and each variable's latest state, with no model."""
+    """Return a pipeline of the static columns and each variable's latest state, with no model."""
     *_, filled, useful = _built_in(profile, ())
     return Pipeline(
         features=filled.keeping(n for n in useful if not n.startswith("summary_")).source, model=""
@@ -119,6 +120,7 @@ def _built_in(
 
 
 def common_variables(profile: Profile) -> list[Variable]:
+    """Return the variables that enough samples have to learn from."""
     return [v for v in profile.variables if round(v.coverage * profile.samples) >= MIN_SAMPLES]
 
 

@@ -8,20 +8,21 @@ from numpy.typing import NDArray
 
 
 def as_arrow(frame: pl.DataFrame) -> bytes:
+    """Return a table as Arrow IPC bytes."""
     buffer = io.BytesIO()
     frame.write_ipc(buffer)
     return buffer.getvalue()
 
 
 def as_npy(matrix: NDArray[np.floating]) -> bytes:
-    """Models take these, since starting Polars would cost each of their workers as much as a small fit."""
+    """Return a matrix as .npy bytes. Starting Polars would cost a model's worker as much as a small fit."""
     buffer = io.BytesIO()
     np.save(buffer, matrix)
     return buffer.getvalue()
 
 
 def opened(name: str, content: bytes) -> pl.DataFrame | NDArray[np.floating] | bytes:
-    """For the worker."""
+    """Decode a worker's input by its suffix."""
     if name.endswith(".npy"):
         matrix: NDArray[np.floating] = np.load(io.BytesIO(content))
         return matrix

@@ -13,7 +13,7 @@ from doctoragents_local.pipeline.wire import as_arrow, opened
 
 
 def load(source: str, file: str, name: str) -> Callable[..., Any]:
-    """Registered as a module, so that fitted models can be pickled and errors show their lines."""
+    """Run the source and return one function. It becomes a module, so that fitted models can be pickled."""
     module = sys.modules[file] = types.ModuleType(file)
     linecache.cache[f"{file}.py"] = (len(source), None, source.splitlines(keepends=True), f"{file}.py")
     exec(compile(source, f"{file}.py", "exec"), module.__dict__)
@@ -33,6 +33,7 @@ def each(args: dict[str, Any], inputs: dict[str, bytes]) -> dict[str, bytes]:
 
 
 def features(function: Callable[..., Any], args: dict[str, Any], inputs: dict[str, Any]) -> dict[str, bytes]:
+    """Compute one feature function's table."""
     result = function(inputs["events.arrow"].lazy(), inputs["static.arrow"].lazy())
     if not isinstance(result, pl.LazyFrame | pl.DataFrame):
         raise TypeError(f"{args['name']} must return a Polars LazyFrame, not {type(result).__name__}.")

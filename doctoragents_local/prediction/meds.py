@@ -15,6 +15,7 @@ from doctoragents_local.evaluation.outcomes import Outcome
 
 
 def check_meds(config: Config, output: str | Path | None) -> None:
+    """Raise an `InputError` if this study's predictions cannot be written as MEDS to `output`."""
     if config.task.outcome not in ("binary", "survival"):
         raise InputError(
             f"MEDS predictions have no place for a {config.task.outcome} outcome. Leave out --format."
@@ -31,7 +32,7 @@ def meds_predictions(
     labels: pl.Series | None = None,
     settled: Sequence[Mapping[str, str]] = (),
 ) -> pl.DataFrame:
-    """`table` is what `Study.predict` gives. Its blank rows are left out."""
+    """Convert the table of `Study.predict` to the MEDS schema. Its blank rows are left out."""
     subjects = identifiers(table.to_series(0), subjects=True)
     numbers = subjects.cast(pl.Int64, strict=False)
     if numbers.cast(pl.String).ne_missing(subjects).any():  # 007 must not become 7
@@ -53,7 +54,7 @@ def meds_predictions(
 def true_labels(
     outcome: Outcome, config: Config, root: Path, frames: Mapping[str, pl.DataFrame] | None
 ) -> pl.Series | None:
-    """The cohort's binary labels, if every row has one: the schema allows no blank."""
+    """Return the cohort's binary labels, if every row has one: the schema allows no blank."""
     if config.task.outcome != "binary" or config.cohort.outcome:
         return None
     unread: dict[str, object] = dict.fromkeys(("followup", "group", "site", "comparator", "dictionary"))

@@ -14,12 +14,12 @@ REASONS = 5
 CELLS = 2_000_000  # SHAP values at a time
 
 
-def explained(use: PredictionInput, samples: Samples) -> tuple[pl.DataFrame, pl.DataFrame]:
-    """The predictions and their reasons, in the order of `samples.cohort`."""
-    model = use.release.model
-    table = model.table(use.runner, samples)
+def explained(given: PredictionInput, samples: Samples) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Return the predictions and their reasons, in the order of `samples.cohort`."""
+    model = given.release.model
+    table = model.table(given.runner, samples)
     rows = max(CELLS // (table.width * model.recipe.outcome.width), 1)
-    parts = (_reasons(use.runner, model, part) for part in table.iter_slices(rows))
+    parts = (_reasons(given.runner, model, part) for part in table.iter_slices(rows))
     predictions, reasons = zip(*parts, strict=True)
     return pl.concat(predictions), pl.concat(reasons)
 

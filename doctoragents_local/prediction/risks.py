@@ -19,6 +19,8 @@ from doctoragents_local.trajectory.extracted import with_extracted
 
 @dataclass(frozen=True)
 class Predictions:
+    """A release's prediction for each cohort row, and warnings about the data."""
+
     release: int
     table: pl.DataFrame
     warnings: list[str]
@@ -36,6 +38,7 @@ class PredictionInput:
     runner: Runner
 
     def read(self, *, labelled: bool) -> tuple[Extract, Samples]:
+        """Read the tables, and build their samples with any events that the release extracts."""
         named = bool(self.config.trajectory.extracted)
         settled = self.release.manifest.settled
         extract = read_extract(
@@ -44,9 +47,11 @@ class PredictionInput:
         return extract, with_extracted(self.folder, extract, build_samples(extract, elsewhere=True))
 
     def files(self) -> list[Path]:
+        """Return the files that the tables are read from."""
         return table_files(self.folder, self.config, self.root)
 
     def warnings(self, samples: Samples) -> list[str]:
+        """Say how these samples differ from those that the release was trained on."""
         warnings = self.release.model.recipe.profile.surprises(samples)
         count = samples.cohort.height
         if self.config.events and (lacking := count - samples.events["sample"].n_unique()):
@@ -64,23 +69,23 @@ class PredictionInput:
 
 
 def predict(
-    use: PredictionInput,
+    given: PredictionInput,
     *,
     accept: bool,
     explain: Callable[[PredictionInput, Samples], tuple[pl.DataFrame, pl.DataFrame]] | None,
 ) -> Predictions:
-    """Raises `HeldBack` for a broken extract, unless told to `accept` it."""
-    extract, samples = use.read(labelled=False)
+    """Predict every cohort row. A broken extract raises `HeldBack`, unless told to `accept` it."""
+    extract, samples = given.read(labelled=False)
     admitted, model = (
-        admit(TrainingReference.of(use.release), extract, samples, accept=accept),
-        use.release.model,
+        admit(TrainingReference.of(given.release), extract, samples, accept=accept),
+        given.release.model,
     )
     if explain:
-        predictions, reasons = explain(use, samples)
+        predictions, reasons = explain(given, samples)
     else:
-        predictions = model.recipe.outcome.predictions(model.margin(use.runner, samples))
+        predictions = model.recipe.outcome.predictions(model.margin(given.runner, samples))
         reasons = pl.DataFrame()
     table = pl.DataFrame([*predictions, admitted.notes, *reasons])
     table = table.with_columns(pl.when(~admitted.blank).then(pl.exclude("note")).name.keep())
     table = samples.given.hstack(table[samples.cohort["row"].arg_sort()])
-    return Predictions(use.release.number, table, admitted.warnings + use.warnings(samples))
+    return Predictions(given.release.number, table, admitted.warnings + given.warnings(samples))

@@ -8,10 +8,10 @@ from doctoragents_local.checks.extract import ExtractCheck
 from doctoragents_local.checks.label_history import KEY
 from doctoragents_local.errors import InputError
 from doctoragents_local.evaluation.cross_validation import CrossValidator
+from doctoragents_local.evaluation.estimate import difference
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.model import Recipe
 from doctoragents_local.evaluation.outcomes import Outcome
-from doctoragents_local.evaluation.paired import difference
 from doctoragents_local.notices import Notice
 from doctoragents_local.pipeline.runner import FunctionError
 from doctoragents_local.release.live import LiveRelease

@@ -130,7 +130,7 @@ class Searcher:
         return pipeline
 
     def _found(self, selector: EditSelector, data: SearchData, state: State) -> Found:
-        validator = selector.harness
+        validator = selector.validator
         pipeline = self.runnable(selector.best, validator.profile, data.unseen)
         return Found(validator.recipe(pipeline), state, validator.table(pipeline))
 

@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from doctoragents_local.data.store import query
-from doctoragents_local.evaluation.estimate import Interval, intervals
+from doctoragents_local.evaluation.estimate import Interval, difference, intervals
 from doctoragents_local.evaluation.metrics import Array
 from doctoragents_local.evaluation.outcomes import Outcome
 from doctoragents_local.evaluation.outcomes.base import Metric
 from doctoragents_local.evaluation.outcomes.binary import logit
-from doctoragents_local.evaluation.paired import difference
 from doctoragents_local.trajectory.calibration import at_threshold
 from doctoragents_local.trajectory.choosing import calibrated
 from doctoragents_local.trajectory.reader import Reading

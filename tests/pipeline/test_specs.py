@@ -16,6 +16,7 @@ from doctoragents_local.pipeline.source import SourceError, docstring
 from doctoragents_local.pipeline.specs import Feature
 from doctoragents_local.pipeline.start import starting_pipeline
 
+FEATURE = TypeAdapter(Feature)
 AWKWARD = "^a\"b'); {import os} \\ .*$"
 RECORD = [
     *[("hr", hour, value) for hour, value in [(0, 80), (20, 100), (30, 130), (44, 90), (46, 94), (49, 999)]],
@@ -33,11 +34,6 @@ RECORD = [
 def samples(samples_of):
     events = [(f"s{i}", hour, code, value) for i in range(20) for code, hour, value in RECORD]
     return samples_of(events, [(f"s{i}", 48, 0, 60, "FM"[i % 2]) for i in range(21)])
-
-
-def rendered(samples, feature):
-    features = [TypeAdapter(Feature).validate_python(feature)]
-    return Pipeline(features="", model="").edited(feature_edit("f", "Why.", features, build_profile(samples)))
 
 
 def summary(variable, statistic, **more):
@@ -64,42 +60,54 @@ RULES = [
 AGE, HR = {"variable": "age", "statistic": "last"}, {"variable": "hr", "statistic": "last"}
 
 
-@pytest.mark.parametrize(
-    ("feature", "expected", "without_events"),
-    [
-        (summary("hr", "last"), 94, None),
-        (summary("hr", "worst"), 130, None),
-        (summary("hr", "sd", within=4), math.sqrt(8), None),
-        (summary("lactate", "sd"), None, None),
-        (summary("hr", "mean", within=24), (130 + 90 + 94) / 3, None),
-        (summary("hr", "mean", within=48, before=24), 90, None),
-        (summary("hr", "change"), 14, None),
-        (summary("hr", "change_per_time"), 14 / 46, None),
-        (summary("hr", "slope", within=6), 2, None),
-        (summary("crp", "slope"), 1, None),
-        (summary("lactate", "slope"), None, None),
-        (summary("hr", "count", cap=3), 3, 0),
-        (summary("hr", "log_count"), math.log(6), 0),
-        (summary("hr", "time_since_last"), 2, None),
-        (summary(AWKWARD, "last"), 7, None),
-        (PAIRED | {"statistic": "mean", "within": 24}, (96 / 0.4 + 88 / 0.8) / 2, None),
-        (BEYOND | {"measure": "time"}, 24, None),
-        (BEYOND | {"measure": "time", "before": 12}, 16, None),
-        (BEYOND | {"measure": "share"}, 0.4, None),
-        ({"kind": "category", "variable": "urine", "equals": "cloudy", "when": "ever"}, 1, None),
-        ({"kind": "category", "variable": "urine", "equals": "cloudy", "when": "last"}, 0, None),
-        ({"kind": "category", "variable": "sex", "equals": "F", "when": "last"}, 1, 1),
-        ({"kind": "category", "variable": "hr", "equals": "130", "when": "ever"}, 1, None),
-        ({"kind": "combination", "left": HR, "operator": "ratio", "right": AGE}, 94 / 60, None),
-        ({"kind": "points", "rules": RULES}, 3, 1),
-    ],
-)
-def test_value(runner, samples, feature, expected, without_events):
-    pipeline = rendered(samples, feature)
-    features = Features(runner, *build_profile(samples).prepare(samples))
+# A spec, its value for the patient of RECORD, and that for a patient without events.
+VALUES = [
+    (summary("hr", "last"), 94, None),
+    (summary("hr", "worst"), 130, None),
+    (summary("hr", "sd", within=4), math.sqrt(8), None),
+    (summary("lactate", "sd"), None, None),
+    (summary("hr", "mean", within=24), (130 + 90 + 94) / 3, None),
+    (summary("hr", "mean", within=48, before=24), 90, None),
+    (summary("hr", "change"), 14, None),
+    (summary("hr", "change_per_time"), 14 / 46, None),
+    (summary("hr", "slope", within=6), 2, None),
+    (summary("crp", "slope"), 1, None),
+    (summary("lactate", "slope"), None, None),
+    (summary("hr", "count", cap=3), 3, 0),
+    (summary("hr", "log_count"), math.log(6), 0),
+    (summary("hr", "time_since_last"), 2, None),
+    (summary(AWKWARD, "last"), 7, None),
+    (PAIRED | {"statistic": "mean", "within": 24}, (96 / 0.4 + 88 / 0.8) / 2, None),
+    (BEYOND | {"measure": "time"}, 24, None),
+    (BEYOND | {"measure": "time", "before": 12}, 16, None),
+    (BEYOND | {"measure": "share"}, 0.4, None),
+    ({"kind": "category", "variable": "urine", "equals": "cloudy", "when": "ever"}, 1, None),
+    ({"kind": "category", "variable": "urine", "equals": "cloudy", "when": "last"}, 0, None),
+    ({"kind": "category", "variable": "sex", "equals": "F", "when": "last"}, 1, 1),
+    ({"kind": "category", "variable": "hr", "equals": "130", "when": "ever"}, 1, None),
+    ({"kind": "combination", "left": HR, "operator": "ratio", "right": AGE}, 94 / 60, None),
+    ({"kind": "points", "rules": RULES}, 3, 1),
+]
+
+
+@pytest.fixture(scope="module")
+def computed(runner, samples):
+    """Each spec as a function of its own, in one pipeline, so that they share the sandbox's workers."""
+    profile, pipeline = build_profile(samples), Pipeline(features="", model="")
+    for at, (feature, *_) in enumerate(VALUES):
+        pipeline = pipeline.edited(
+            feature_edit(f"f{at}", "Why.", [FEATURE.validate_python(feature)], profile)
+        )
+    features = Features(runner, *profile.prepare(samples))
     features.check(pipeline)
-    values = dict(zip(samples.cohort["subject"], features.table(pipeline).to_series(), strict=True))
-    assert (values["s0"], values["s20"]) == pytest.approx((expected, without_events))
+    return features.parts(pipeline)
+
+
+@pytest.mark.parametrize("at", range(len(VALUES)))
+def test_value(samples, computed, at):
+    feature, *expected = VALUES[at]
+    values = dict(zip(samples.cohort["subject"], computed[f"f{at}"].to_series(), strict=True))
+    assert [values["s0"], values["s20"]] == pytest.approx(expected), feature
 
 
 @pytest.mark.parametrize(
@@ -115,7 +123,7 @@ def test_value(runner, samples, feature, expected, without_events):
 )
 def test_nonsense_is_refused(samples, feature, message):
     with pytest.raises(SourceError, match=message):
-        rendered(samples, feature)
+        feature_edit("f", "Why.", [FEATURE.validate_python(feature)], build_profile(samples))
 
 
 def test_the_starting_pipeline_keeps_awkward_codes_as_text(runner, samples):

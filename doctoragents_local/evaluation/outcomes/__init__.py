@@ -28,13 +28,13 @@ __all__ = ["AnyOutcome", "Outcome", "define_outcome", "load_outcome", "scoring_o
 
 
 def define_outcome(config: Config, cohort: pl.DataFrame) -> Outcome:
-    """The study's outcome, from the rows of its cohort that can be trained on."""
+    """Return the study's outcome, from the rows of its cohort that can be trained on."""
     kind = FollowedBinary if config.censors_blank_labels else OUTCOMES[config.task.outcome]
     return kind.define(config, cohort)
 
 
 def scoring_outcome(config: Config, released: Outcome) -> Outcome:
-    """The outcome by which a release is scored: one that was trained without follow-up is scored with it."""
+    """Return the outcome to score a release by. One trained without follow-up is scored with it."""
     if isinstance(released, Binary) and config.censors_blank_labels:
         settings = released.model_dump(exclude={"kind", "prevalence"})
         return FollowedBinary.model_validate(settings | {"horizon": config.task.horizon_span})

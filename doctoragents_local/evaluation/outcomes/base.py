@@ -1,4 +1,4 @@
-"""What the harness asks of an outcome.
+"""What every kind of outcome provides.
 
 A `target` has a row for each sample, in whatever columns the outcome needs. A `margin` is a prediction
 on the scale on which members are combined (log-odds, for a risk), with a row for each sample too.
@@ -54,12 +54,14 @@ class Pair(NamedTuple):
 
 
 def against_overfitting(parameters: int, r2: float, greatest: float) -> float:
-    """The subjects that keep shrinkage and optimism small, given Cox and Snell's R² and its ceiling."""
+    """Return the subjects that keep shrinkage and optimism small, given Cox-Snell R² and its ceiling."""
     shrinkage = max(SHRINKAGE, r2 / (r2 + OPTIMISM * greatest))
     return parameters / ((shrinkage - 1) * math.log(1 - r2 / shrinkage))
 
 
 class Outcome(BaseModel, ABC):
+    """How one kind of label is read, fitted, predicted and scored."""
+
     model_config = ConfigDict(frozen=True)
 
     estimator: ClassVar[Estimator] = "classifier"
@@ -70,7 +72,7 @@ class Outcome(BaseModel, ABC):
 
     @classmethod
     def define(cls, config: Config, cohort: pl.DataFrame) -> Self:
-        """From the labelled rows of a cohort, which must be enough to learn from."""
+        """Build the outcome from a cohort's labelled rows. Too few to learn from is an `InputError`."""
         task = config.task
         metric = task.metric or cls.metric_names[0]
         if metric not in cls.metric_names:
@@ -106,57 +108,59 @@ class Outcome(BaseModel, ABC):
         return 1
 
     def rarer(self, target: Array, groups: pl.Series) -> tuple[int, str]:
-        """How many independent subjects have the rarest outcome, and that outcome in words."""
+        """Return how many independent subjects have the rarest outcome, and that outcome in words."""
         return min((groups.filter(rows).n_unique(), what) for what, rows in self._kinds(target).items())
 
     def label_facts(self, target: Array) -> dict[str, float]:
-        """What `dal check` shows of the labels."""
+        """Return the counts or quantiles that `dal check` shows of the labels."""
         return {what: int(rows.sum()) for what, rows in self._kinds(target).items()}
 
     def contrasts(self, target: Array) -> list[Contrast]:
+        """Return the splits of the samples on which variables are screened for leaks."""
         return [Contrast(what, rows, ~rows) for what, rows in self._kinds(target).items()]
 
     def caveats(self, config: Config, cohort: pl.DataFrame) -> list[str]:
-        """Why these labels may mislead. `cohort` includes the samples without one."""
+        """Return warnings on why these labels may mislead. `cohort` includes the samples without one."""
         return []
 
     @abstractmethod
     def needed(self, target: Array, parameters: int) -> tuple[int, float]:
-        """The subjects that Riley's criteria ask for, and the R² that this assumes."""
+        """Return the sample size that Riley's criteria ask for, and the R² that this assumes."""
 
     def better(self, a: Value, b: Value) -> Value:
-        """By how much the metric's value `a` is better than `b`."""
+        """Return by how much the metric's value `a` is better than `b`."""
         return b - a if self.metric in LOSSES else a - b
 
     def predicts_as(self, other: "Outcome") -> bool:
-        """Whether margins of the `other`, an earlier release's outcome, mean what this one's do."""
+        """Return whether margins of the `other`, an earlier release's outcome, mean what this one's do."""
         return self == other
 
     def informed(self, target: Array, margin: Array) -> Array:
-        """The target, with what these predictions show of who is lost to follow-up."""
+        """Return the target, with what these predictions show of informative censoring."""
         return target
 
     def fixed_classes(self, target: Array) -> Array | None:
-        """Each sample's class, where the classes' shares are assumed and so must not vary in resamples."""
+        """Return each sample's class if resamples must keep their shares, as with case-control data."""
         return None
 
     def shift(self, target: Array) -> float:
-        """What to add to margins fitted on these samples, so that they hold in the population."""
+        """Return what to add to margins fitted on these samples, for the population's prevalence."""
         return 0.0
 
     def fit(self, estimator: Any, features: "pd.DataFrame", target: Array) -> Fitted:
+        """Fit an estimator to the target."""
         return {"estimator": estimator.fit(features, target[:, 0].astype(int))}
 
     def parts(self, fitted: Fitted) -> list[Fitted]:
-        """The parts of a fitted member, each with an estimator of its own."""
+        """Return the parts of a fitted member, each with an estimator of its own."""
         return [fitted]
 
     def designs(self, fitted: Fitted, features: "pd.DataFrame") -> list["pd.DataFrame"]:
-        """The tables, of one row a sample each, that each part's estimator is asked about."""
+        """Return the design matrices, of one row a sample each, that each part's estimator predicts."""
         return [features]
 
     def from_scores(self, fitted: Fitted, scores: Array) -> Array:
-        """Margins, from the raw scores of each part for each of those tables."""
+        """Turn the raw scores of each part, for each design matrix, into margins."""
         margin: Array = scores[0]
         return margin
 
@@ -170,28 +174,32 @@ class Outcome(BaseModel, ABC):
 
     @abstractmethod
     def describe(self) -> str:
-        """What a model function must return, for the agents."""
+        """Say what a model function must return, for the agents."""
 
     @abstractmethod
-    def target(self, cohort: pl.DataFrame) -> Array: ...
+    def target(self, cohort: pl.DataFrame) -> Array:
+        """Return the cohort's labels as numbers."""
 
     @abstractmethod
     def strata(self, target: Array) -> NDArray[np.int64]:
-        """Classes that splits keep in proportion."""
+        """Return each sample's stratum, which splits keep in proportion."""
 
     @abstractmethod
-    def margin(self, fitted: Fitted, features: "pd.DataFrame") -> Array: ...
+    def margin(self, fitted: Fitted, features: "pd.DataFrame") -> Array:
+        """Predict margins with a fitted member."""
 
     @abstractmethod
     def loss(self, target: Array) -> Callable[[Array], tuple[Array, Array]]:
-        """From margins to each sample's negative log-likelihood, and its derivative in the margin."""
+        """Return a function from margins to each sample's negative log-likelihood and its gradient."""
 
     @abstractmethod
-    def metrics(self, target: Array, margin: Array) -> dict[str, Metric]: ...
+    def metrics(self, target: Array, margin: Array) -> dict[str, Metric]:
+        """Return each metric of these margins, as a function of the samples' weights."""
 
     @abstractmethod
-    def pairs(self, target: Array, margin: Array) -> list[Pair]: ...
+    def pairs(self, target: Array, margin: Array) -> list[Pair]:
+        """Return observed beside predicted values, for curves: one pair, or one for each class."""
 
     @abstractmethod
     def predictions(self, margin: Array) -> pl.DataFrame:
-        """`prediction`, and any other column that users get."""
+        """Turn margins into `prediction`, and any other column that users get."""

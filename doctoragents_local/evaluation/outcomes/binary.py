@@ -52,7 +52,7 @@ class Risk(Outcome):
         return {"positive": task.positive, "competing": competing, "censored": task.censored}
 
     def events(self, labels: pl.Series) -> Array:
-        """What each label says: the event, a competing event, or neither, as a blank one does."""
+        """Return what each label says: the event, a competing event, or neither, as a blank one does."""
         listed = {label.lower() for label in (*self.competing, *self.censored)}
         self._check_labels(sorted(set(labels.drop_nulls().unique().str.to_lowercase()) - listed))
         return endings(labels, self.positive, self.competing).to_numpy()
@@ -116,6 +116,8 @@ class Risk(Outcome):
 
 
 class Binary(Risk):
+    """A yes-or-no outcome. With `prevalence`, the cohort is a case-control sample of the population."""
+
     metric_names: ClassVar = ("auroc", "auprc", "brier", "log_loss")
 
     kind: Literal["binary"] = "binary"
@@ -184,7 +186,7 @@ class Binary(Risk):
 
 
 def riley(parameters: int, prevalence: float, r2: float | None = None) -> tuple[int, float]:
-    """The subjects needed for a binary outcome, and the Cox-Snell R² that was given or assumed."""
+    """Return the sample size for a binary outcome, and the Cox-Snell R² that was given or assumed."""
     greatest = 1 - (prevalence**prevalence * (1 - prevalence) ** (1 - prevalence)) ** 2
     r2 = r2 or EXPLAINED * greatest
     for_risk = (1.96 / RISK_MARGIN) ** 2 * prevalence * (1 - prevalence)
@@ -192,11 +194,13 @@ def riley(parameters: int, prevalence: float, r2: float | None = None) -> tuple[
 
 
 def expit(margin: Array) -> Array:
+    """Turn log-odds into risks."""
     risk: Array = np.exp(-np.logaddexp(0, -margin))
     return risk
 
 
 def logit(risk: Array) -> Array:
+    """Turn risks into log-odds, short of infinity."""
     # A forest can say 0 or 1, which would outvote every other member.
     risk = np.clip(np.asarray(risk, np.float64), 1e-6, 1 - 1e-6)
     return np.log(risk) - np.log1p(-risk)

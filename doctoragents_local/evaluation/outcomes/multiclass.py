@@ -23,6 +23,8 @@ MAX_CLASSES = 30
 
 
 class Multiclass(Outcome):
+    """An outcome that is one of three or more unordered classes."""
+
     metric_names: ClassVar = ("auroc", "auprc", "accuracy", "brier", "log_loss")
     scale: ClassVar = "log-probability, less its mean over the classes"
 
@@ -51,7 +53,7 @@ class Multiclass(Outcome):
         return {f'are in class "{name}"': target[:, 0] == i for i, name in enumerate(self.classes)}
 
     def needed(self, target: Array, parameters: int) -> tuple[int, float]:
-        """Each pair of classes is a binary outcome, in the part of the sample that has one of the two."""
+        """Return the sample size that the hardest pair of classes needs, taken as a binary outcome."""
         pairs = combinations(np.bincount(self.strata(target)) / len(target), 2)
         sizes = [(*riley(parameters, float(a / (a + b))), a + b) for a, b in pairs]
         return max((math.ceil(size / part), r2) for size, r2, part in sizes)

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 
 
 class Regression(Outcome):
+    """A continuous outcome. Estimators are fitted to its standardised values."""
+
     estimator: ClassVar[Estimator] = "regressor"
     metric_names: ClassVar = ("rmse", "mae", "r2")
     scale: ClassVar = "the label's own units"

@@ -63,11 +63,13 @@ class Book(_Entry):
 
 
 def text_of(name: str) -> str:
+    """Return the text of one of the formulary's files."""
     return (files(__package__) / name).read_text(encoding="utf-8")
 
 
 @cache
 def book() -> Book:
+    """Return the whole formulary, which is read once."""
     concepts, formulas, scores = (
         tomllib.loads(text_of(f"{n}.toml")) for n in ("concepts", "formulas", "scores")
     )

@@ -16,6 +16,8 @@ _LOINC = re.compile(r"(?<![\w.-])\d{3,6}-\d(?![\w.-])")
 
 @dataclass(frozen=True)
 class ConceptMatch:
+    """A variable that is a known concept, and how its values convert to the formulas' unit."""
+
     variable: Variable
     concept: str
     unit: str = ""  # the variable's own
@@ -28,7 +30,7 @@ Matches = tuple[ConceptMatch, ...]
 
 
 def match(profile: Profile) -> Matches:
-    """By name, description or LOINC code, where the values agree."""
+    """Return the variables whose name, description or LOINC code is a concept's, and whose values fit it."""
     found = []
     tests: dict[tuple[str, str], str] = {}
     for variable in sorted(profile.variables, key=lambda variable: -variable.coverage):
@@ -54,7 +56,7 @@ def _in_doubt(match: ConceptMatch, everything: list[ConceptMatch]) -> bool:
 
 
 def fitting(variable: Variable) -> dict[str, ConceptMatch]:
-    """The measurements that the variable could be, going by its values and unit, under their usual names."""
+    """Return the measurements that the variable's values and unit allow it to be, by their usual names."""
     measurements = {key: concept for key, concept in book().concept.items() if concept.units}
     return {c.aliases[0]: fit for key, c in measurements.items() if (fit := _checked(variable, key))}
 

@@ -12,7 +12,8 @@ from doctoragents_local.pipeline import features as module
 from doctoragents_local.pipeline.features import Features
 from doctoragents_local.pipeline.pipeline import Pipeline
 from doctoragents_local.pipeline.runner import FunctionError
-from doctoragents_local.pipeline.start import starting_pipeline
+from doctoragents_local.pipeline.start import last_value_features, starting_pipeline
+from doctoragents_local.pipeline.worker import load
 
 CODES = ["a", "b", "c"]
 SUBJECTS = [f"s{i}" for i in range(30)]
@@ -42,16 +43,19 @@ def trained(samples_of):
     rng=st.randoms(),
 )
 def test_later_events_row_order_labels_and_other_subjects_change_nothing(
-    runner, samples_of, trained, own, later, others, rng
+    samples_of, trained, own, later, others, rng
 ):
     _, profile, pipeline = trained
 
+    source = pipeline.module("features")
+    functions = [load(source.unit(name), "features", name) for name in source.functions]
+
     def mine(events, cohort):
         samples = samples_of(events, cohort)
-        table = Features(runner, *profile.prepare(samples)).table(pipeline)
-        return table.filter((samples.cohort["subject"] == "me") & (samples.cohort["time"] == 48)).row(
-            0, named=True
-        )
+        [sample] = samples.cohort.filter(subject="me", time=48)["sample"]
+        frames = [frame.lazy() for frame in profile.prepare(samples)]
+        rows = [each(*frames).filter(sample=sample).drop("sample").collect() for each in functions]
+        return {label: value for row in rows for label, value in row.row(0, named=True).items()}
 
     events = own + later + others
     cohort = [("me", 48, 1, 55, "F"), ("me", 90, 0, 56, "F"), *((s, 48, 1, 70, "M") for s in SUBJECTS[:3])]
@@ -96,11 +100,10 @@ def test_a_broken_contract_is_named(runner, trained, body, message):
         Features(runner, *profile.prepare(samples)).check(pipeline)
 
 
-@settings(max_examples=5)
-@given(known=st.sets(st.integers(0, 29), min_size=1), wanted=st.sets(st.integers(0, 29), min_size=1))
-def test_features_that_are_passed_on_are_those_that_would_be_computed(runner, trained, known, wanted):
-    samples, profile, pipeline = trained
-    recipe, first = Recipe(None, profile, pipeline, None), samples.take(known)
+@pytest.mark.parametrize("wanted", [{4, 9}, {0, 5, 9, 29}], ids=["all known", "some known"])
+def test_features_that_are_passed_on_are_those_that_would_be_computed(runner, trained, wanted):
+    (samples, profile, _), known = trained, {4, 9, 17}
+    recipe, first = Recipe(None, profile, last_value_features(profile), None), samples.take(known)
     then = samples.take(wanted)
     extended = recipe.table(runner, then, recipe.table(runner, first))
     assert set(extended.samples) == known | wanted

@@ -172,7 +172,7 @@ def test_without_confinement_no_written_code_is_asked_for(study, search, monkeyp
     monkeypatch.setattr(runner, "Sandbox", lambda *args, **more: Sandbox(*args, **more, only="none"))
     llm = Scripted(features=[code(PRODUCT), spec("joint", slopes("v1", "v2"))])
     search(study, llm)
-    assert [trial.edit.form for trial in search.trials()] == ["spec"]
+    assert {trial.edit.form for trial in search.trials()} == {"spec"}
     with SearchJob("optimize", study, SearchOptions()) as job:
         assert any("no working sandbox" in warning for warning in job.warnings)
 

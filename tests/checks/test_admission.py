@@ -15,7 +15,7 @@ from doctoragents_local.checks.reference import ReferenceStats
 from doctoragents_local.data.extract import read_extract
 from doctoragents_local.data.samples import build_samples
 from tests.checks.extracts import read, reference_stats, where
-from tests.support import ONE_MODEL, dal, edit_file, edit_table, write_study
+from tests.support import ONE_MODEL, dal_here, edit_file, edit_table, write_study
 
 ID, VALUE, AGE = pl.col("subject_id"), pl.col("value"), pl.col("age")
 V0, FIRST = pl.col("code") == "v0", ID == "01000"
@@ -166,10 +166,10 @@ def test_the_command_writes_nothing_and_ignore_settles_it(trained, new, tmp_path
     folder, output = shutil.copytree(trained.folder, tmp_path / "study", symlinks=True), tmp_path / "out.csv"
     for name, table in new(**BROKEN["another unit"][0]).items():
         table.write_csv(folder / name)
-    assert "--accept" in dal(folder, "predict", "-o", output, code=3).stderr
+    assert "--accept" in dal_here(folder, "predict", "-o", output, code=3).stderr
     assert not output.exists()
     edit_file(folder / "dal.toml", "[cohort]", '[retrain]\nignore = ["v0"]\n[cohort]')
-    dal(folder, "predict", "-o", output)
+    dal_here(folder, "predict", "-o", output)
     assert pl.read_csv(output)["prediction"].count() == 200
 
 

@@ -13,7 +13,16 @@ from doctoragents_local.data.config import load_config
 from doctoragents_local.data.store import Store
 from doctoragents_local.evaluation.outcomes import Multiclass, Regression, Survival, regression, survival
 from doctoragents_local.evaluation.outcomes.binary import riley
-from tests.support import Scripted, changed, dal, dal_json, edit_file, edit_table, snapshot, write_study
+from tests.support import (
+    Scripted,
+    changed,
+    dal_here,
+    dal_json,
+    edit_file,
+    edit_table,
+    snapshot,
+    write_study,
+)
 
 SURVIVAL = 'outcome = "survival"\nhorizon = "100h"', 'label = "event"\nfollowup = "followup"'
 OUTCOMES = {
@@ -92,7 +101,7 @@ def test_check_tells_what_was_read_and_writes_nothing(study):
     assert found["sample_size"]["parameters"] == 6
     warnings = " ".join(found["warnings"])
     assert "ignored: v0." in warnings and "time: age, sex." in warnings and "verify: events.csv." in warnings
-    assert "1 left out: no time" in dal(study, "check").stdout
+    assert "1 left out: no time" in dal_here(study, "check").stdout
 
 
 def test_check_leaves_a_used_study_as_it_is(released):
@@ -196,7 +205,7 @@ def test_a_leak_stops_optimize_until_it_is_named(study):
     with pytest.raises(HeldBack, match=r'exclude = \["death"\]'):
         Study.open(study).optimize(llm=llm, steps=1)
     assert changed(study, before) == {"audit.jsonl"} and not llm.requests
-    assert json.loads(dal(study, "check", "--json", code=3).stdout)["leaks"][0]["variable"] == "death"
+    assert json.loads(dal_here(study, "check", "--json", code=3).stdout)["leaks"][0]["variable"] == "death"
 
     edit_file(study / "dal.toml", "[cohort]", '[variables]\nexclude = ["death"]\n[cohort]')
     assert not Study.open(study).check().leaks

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from doctoragents_local import InputError, Study
 from doctoragents_local.data.config import load_config
 from doctoragents_local.drafting.writing import Page
-from tests.support import ONE_MODEL, dal, dal_json, edit_file
+from tests.support import ONE_MODEL, dal_here, dal_json, edit_file
 
 
 def registry(patients=105, variables=8, visits=4):
@@ -186,7 +186,7 @@ def test_init_never_overwrites_and_bad_input_leaves_nothing(tmp_path):
     assert not (tmp_path / "dal.toml").exists()
     text = Study.init(["old.csv"], tmp_path, encoding="cp1252").path.read_text()
     assert "Größe" in text and 'encoding = "cp1252"' in text
-    assert "never overwritten" in dal(tmp_path, "init", "empty.csv", code=2).stderr
+    assert "never overwritten" in dal_here(tmp_path, "init", "empty.csv", code=2).stderr
     assert (tmp_path / "dal.toml").read_text() == text
 
 

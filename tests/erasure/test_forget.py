@@ -11,7 +11,8 @@ from doctoragents_local import DalError, InputError, Study, audit
 from tests.support import (
     Scripted,
     code,
-    dal,
+    dal_here,
+    dal_here_json,
     dal_json,
     edit_file,
     edit_table,
@@ -26,7 +27,7 @@ def test_the_log_says_who_ran_what_on_which_bytes_and_nothing_of_a_patient(regis
     data = shutil.copytree(registry.source, tmp_path / "P0007")
     with Study.open(registry.folder) as study:
         study.predictions(data, output=tmp_path / "P0007.csv")
-    log = dal_json(registry.folder, "audit")
+    log = dal_here_json(registry.folder, "audit")
     assert [(each["command"], each["outcome"]) for each in log["entries"]] == [
         ("optimize", "started"),
         ("optimize", "done"),
@@ -63,7 +64,7 @@ def test_an_altered_log_fails_the_command_and_a_torn_line_is_no_problem(logged):
     assert audit.read_audit(logged).torn == [7]
     assert not audit.read_audit(logged).problems
     edit_file(logged / "audit.jsonl", '"rows": 3', '"rows": 4')
-    assert "was changed" in dal(logged, "audit", code=1).stderr
+    assert "was changed" in dal_here(logged, "audit", code=1).stderr
 
 
 def test_a_forgotten_subject_is_in_no_byte_of_the_study_and_never_comes_back(registry, tmp_path):

@@ -83,7 +83,11 @@ class ExtractCheck:
     @property
     def arrived(self) -> pl.Series:
         """The samples whose outcome the live release was not trained on."""
-        return self.cohort.filter(pl.col("outcome").is_not_null() & pl.col("then").is_null())["sample"]
+        new = self.cohort.filter(pl.col("outcome").is_not_null() & pl.col("then").is_null())
+        if self.live.outcome.kind != self.inputs.outcome.kind:
+            # That release left out the censored. They count from now on, but none is a case, or news.
+            new = new.join(self.live.cohort, on=label_history.KEY, how="anti")
+        return new["sample"]
 
     def problems(self) -> list[Notice]:
         """Return each sign of damage since the live release or, without any, since the approved one."""

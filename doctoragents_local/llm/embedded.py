@@ -17,7 +17,7 @@ from doctoragents_local.llm.loading import load_model, loading
 from doctoragents_local.llm.prefill import prefilled, token_bytes
 from doctoragents_local.llm.presets import Preset
 from doctoragents_local.llm.protocol import Adapter, Finish, LLMError, Reply, Request
-from doctoragents_local.llm.sampling import Draft, Sampler
+from doctoragents_local.llm.sampling import GrowingReply, Sampler
 from doctoragents_local.llm.schema import reply_schema
 
 _ROWS = 16  # generated together, as far as their keys and values fit in these bytes:
@@ -82,7 +82,7 @@ class Embedded:
             vars(self).pop(part, None)
         torch.cuda.empty_cache()
 
-    def _generate(self, drafts: list[Draft]) -> None:
+    def _generate(self, drafts: list[GrowingReply]) -> None:
         """Write the drafts to their ends."""
         sampler = Sampler(drafts, self.preset.repetition_penalty, self._end)
         chats = [outlines.inputs.Chat(self._chat.messages(d.request.system, d.request.user)) for d in drafts]
@@ -110,7 +110,7 @@ class Embedded:
             self._model.set_adapter(adapter.digest)
         self._adapter = adapter
 
-    def _draft(self, request: Request) -> Draft:
+    def _draft(self, request: Request) -> GrowingReply:
         prompt = self._prompt(request.system, request.user)
         if len(prompt) >= self._context:
             raise LLMError(
@@ -118,9 +118,9 @@ class Embedded:
             )
         schema = self._grammars.get_json_schema_logits_processor(reply_schema(request.output).schema)
         limit = min(request.max_tokens, self._context - len(prompt))
-        return Draft(request, prompt, schema, limit, self._digit_tokens)
+        return GrowingReply(request, prompt, schema, limit, self._digit_tokens)
 
-    def _reply(self, draft: Draft, seconds: float) -> Reply:
+    def _reply(self, draft: GrowingReply, seconds: float) -> Reply:
         text = self._grammars.llg_tokenizer.decode_str(draft.tokens)
         finish: Finish = "stop" if draft.whole else "length"
         return Reply(text, finish, len(draft.prompt), len(draft.tokens), seconds, draft.digits)

@@ -15,7 +15,7 @@ from outlines.processors import OutlinesLogitsProcessor
 from doctoragents_local.llm.protocol import LLMError, Request
 
 
-class Draft:
+class GrowingReply:
     """One reply as it grows."""
 
     def __init__(
@@ -76,7 +76,7 @@ class Draft:
 class Sampler(OutlinesLogitsProcessor):
     """Lets each row's draft choose its next token, and leaves a greedy `generate` no other."""
 
-    def __init__(self, drafts: Sequence[Draft], repetition_penalty: float, end_token: int) -> None:
+    def __init__(self, drafts: Sequence[GrowingReply], repetition_penalty: float, end_token: int) -> None:
         super().__init__("torch")
         self._drafts, self._repetition_penalty, self._end_token = drafts, repetition_penalty, end_token
 

@@ -47,7 +47,7 @@ def examples():
 @pytest.fixture(scope="module")
 def _registry(tmp_path_factory):
     folder = tmp_path_factory.mktemp("registry")
-    write_registry(folder, patients=400)
+    write_registry(folder, patients=300)
     write_registry(folder / "new", patients=20, seed=1)
     with (folder / "dal.toml").open("a") as file:
         file.write(ONE_MODEL)

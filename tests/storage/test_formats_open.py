@@ -6,7 +6,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from doctoragents_local import HeldBack, Study
+from doctoragents_local import Study
 from doctoragents_local.report.files import kept
 from tests.risks.simulation import Design, people
 from tests.storage import archives
@@ -71,10 +71,8 @@ def test_outer_folds_and_survival(study):
 def test_a_risk_that_left_out_the_lost_is_put_right_by_a_refit(study):
     truth, inflated = people(Design("binary", subjects=900))["truth"].mean(), study.predict()
     assert_as_it_was(study, inflated)
-    # Those whom the release left out arrive as new outcomes, and none is a case, so the night is held back.
-    with pytest.raises(HeldBack, match="new outcomes are far from"):
-        study.retrain()
-    study.use(study.retrain(accept=True).refit.release)
+    night = study.retrain()
+    assert (night.status, night.new_outcomes) == ("live", None)
     assert inflated["prediction"].mean() > truth + 0.04
     assert study.predict()["prediction"].mean() == pytest.approx(truth, abs=0.04)
 

@@ -219,7 +219,7 @@ class ExtractCheck:
         newest, names = self.inputs.everyone.take(self._newest()), codes.keys() - named
         approved, extract = self.approved.stats, self.inputs.extract
         screen = Screen(approved, profile, names, extract, newest, self.readings, newest=True)
-        yield from map(Notice.of, screen.faults(same_population=True).values())
+        yield from screen.faults(same_population=True).values()
 
     def _newest(self) -> pl.Series:
         """The samples that are new tonight, made up with those of the nights since the baseline."""

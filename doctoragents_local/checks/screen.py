@@ -17,11 +17,13 @@ from doctoragents_local.data.profile import Profile
 from doctoragents_local.data.samples import Samples
 from doctoragents_local.data.units import Measure, named
 from doctoragents_local.data.variables import Variable
+from doctoragents_local.notices import Notice
 
 CHANCE = 1e-7  # for each variable, so that hundreds of them raise no false alarm in years
 WARD_ODDS = 20  # how much lower the odds of having a variable may be on one ward than among everyone
 WARD_DEVIATIONS = 2.5  # how far one ward's median may lie from everyone's
 NEARLY_ALL = 0.9  # of the training samples. A sample without a variable that so many had is unusual
+UNITS = "Have its units changed?"
 LACKING = "is missing, though nearly all had it in training, and it may be renamed or its table empty"
 FAR, NEW_UNIT = "is far outside anything seen in training", "is in a unit that was not seen in training"
 
@@ -38,7 +40,7 @@ class Screen:
     readings: pl.DataFrame  # `intake.typical` of these samples, and perhaps of others
     newest: bool = False  # whether they are only the extract's newest
 
-    def faults(self, *, same_population: bool) -> dict[str, str]:
+    def faults(self, *, same_population: bool) -> dict[str, Notice]:
         """What is wrong with each variable that is broken in the samples as a whole.
 
         Unless they are from the `same_population` as in training, they may be one ward or one clinic,
@@ -54,7 +56,7 @@ class Screen:
                 or self._gone(name, same_population)
             )
             if fault:
-                faults[name] = f'"{name[:120]}" {fault}'
+                faults[name] = fault.after(f'"{name[:120]}" ')
         return faults
 
     @cached_property
@@ -103,7 +105,7 @@ class Screen:
         found = pl.concat([found.clear(), *suspects]).unique().sort("sample", "name")
         return found.select("sample", "name", why=pl.lit(LACKING), subject="subject")
 
-    def _moved(self, name: str, values: pl.Series, same_population: bool) -> str | None:
+    def _moved(self, name: str, values: pl.Series, same_population: bool) -> Notice | None:
         scale, count = self._scales.get(name), len(values)
         if not scale or not scale.median or count < FEWEST:
             return None
@@ -120,16 +122,16 @@ class Screen:
         spilled = not 1 / 3 < ratio < 3 and beyond(scale.least, scale.most, share=0.1, usual=0.01)
         if shifted or spilled:
             where = " in the newest samples" if self.newest else ""
-            return f"is {ratio:.3g} times what it was{where}. Have its units changed?"
+            return Notice("variable_moved", f"is {ratio:.3g} times what it was{where}. {UNITS}")
         return None
 
-    def _odd_in_many(self, name: str, among: int) -> str | None:
+    def _odd_in_many(self, name: str, among: int) -> Notice | None:
         count, why = self._odd_subjects.get(name, (0, ""))
         if count >= 5 and count > 0.1 * among:
-            return f"{why}, in {count:,} of {self._whom}. Have its units changed?"
+            return Notice("variable_odd", f"{why}, in ", count, " of ", *self._whom, f". {UNITS}")
         return None
 
-    def _gone(self, name: str, same_population: bool) -> str | None:
+    def _gone(self, name: str, same_population: bool) -> Notice | None:
         then, count = self._spreads[name], self._subjects
         recorded, usable = self._counts.get(name, (0, 0))
         # An older release does not say how often a value was blank, so only nearly all of them count.
@@ -142,10 +144,8 @@ class Screen:
         expected = explained or (same_population and usual >= 0.2)
         none = not have and expected and _unlikely(count, count, 1 - min(usual, 0.9))
         if (fewer and count - have >= 5) or none:
-            return (
-                f"is gone, blank, renamed or recoded: {f'{have:,}' if have else 'none'} of {self._whom} "
-                f"have it, and {usual:.0%} did."
-            )
+            problem, before = "is gone, blank, renamed or recoded: ", f" have it, and {usual:.0%} did."
+            return Notice("variable_gone", problem, have or "none", " of ", *self._whom, before)
         return None
 
     @cached_property
@@ -170,8 +170,8 @@ class Screen:
         return self._cohort["subject"].n_unique()
 
     @property
-    def _whom(self) -> str:
-        return f"the {'newest ' if self.newest else ''}{self._subjects:,} subjects"
+    def _whom(self) -> tuple[str, int, str]:
+        return "the newest " if self.newest else "the ", self._subjects, " subjects"
 
     @cached_property
     def _values(self) -> pl.DataFrame:
@@ -179,7 +179,7 @@ class Screen:
 
     @cached_property
     def _by_subject(self) -> pl.DataFrame:
-        """One patient, one voice."""
+        """Each subject's median, so that one with many samples counts once."""
         return self._values.group_by("name", "subject").agg(pl.col("value").median(), pl.col("usable").any())
 
     @cached_property

@@ -25,7 +25,7 @@ def seconds(text: str, units: Iterable[str] = SECONDS) -> float:
 
     Its unit may be cut short while it stays distinct among `units`. Among all, "m" is minutes or months.
     """
-    if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) *([a-z]+)", text.strip().lower()):
+    if match := re.fullmatch(r"(\d{1,9}(?:\.\d+)?|\.\d+) *([a-z]+)", text.strip().lower()):
         meant = [unit for unit in units if unit.startswith(match[2])]
         if len(meant) == 1:
             return float(match[1]) * SECONDS[meant[0]]

@@ -17,7 +17,7 @@ from doctoragents_local.data.profile import Profile
 from doctoragents_local.data.samples import Samples
 from doctoragents_local.data.units import Measure, named
 from doctoragents_local.data.variables import Variable
-from doctoragents_local.notices import Notice
+from doctoragents_local.notices import Notice, Share
 
 CHANCE = 1e-7  # for each variable, so that hundreds of them raise no false alarm in years
 WARD_ODDS = 20  # how much lower the odds of having a variable may be on one ward than among everyone
@@ -128,7 +128,9 @@ class Screen:
     def _odd_in_many(self, name: str, among: int) -> Notice | None:
         count, why = self._odd_subjects.get(name, (0, ""))
         if count >= 5 and count > 0.1 * among:
-            return Notice("variable_odd", f"{why}, in ", count, " of ", *self._whom, f". {UNITS}")
+            return Notice(
+                "variable_odd", f"{why}, in ", Share(count, self._subjects), f" {self._whom}. {UNITS}"
+            )
         return None
 
     def _gone(self, name: str, same_population: bool) -> Notice | None:
@@ -144,8 +146,8 @@ class Screen:
         expected = explained or (same_population and usual >= 0.2)
         none = not have and expected and _unlikely(count, count, 1 - min(usual, 0.9))
         if (fewer and count - have >= 5) or none:
-            problem, before = "is gone, blank, renamed or recoded: ", f" have it, and {usual:.0%} did."
-            return Notice("variable_gone", problem, have or "none", " of ", *self._whom, before)
+            problem, before = "is gone, blank, renamed or recoded: ", f"have it, and {usual:.0%} did."
+            return Notice("variable_gone", problem, Share(have, count), f" {self._whom} {before}")
         return None
 
     @cached_property
@@ -170,8 +172,8 @@ class Screen:
         return self._cohort["subject"].n_unique()
 
     @property
-    def _whom(self) -> tuple[str, int, str]:
-        return "the newest " if self.newest else "the ", self._subjects, " subjects"
+    def _whom(self) -> str:
+        return "newest subjects" if self.newest else "subjects"
 
     @cached_property
     def _values(self) -> pl.DataFrame:

@@ -29,7 +29,7 @@ BROKEN = {
     "the last events": ({"events": lambda t: t.head(14000)}, "lost all their events"),
     "half the cohort": ({"cohort": lambda t: t.head(300)}, "cohort.csv is cut short"),
     "only a header": ({"events": pl.DataFrame.clear}, "cannot be read"),
-    "no new events": ({"events": lambda t: t.remove(NEW)}, "none of the newest 60"),
+    "no new events": ({"events": lambda t: t.remove(NEW)}, "0 of 60 newest"),
     "a column gone": ({"cohort": lambda t: t.drop("age")}, "cannot be read"),
     "a column blank": ({"cohort": lambda t: t.with_columns(age=None)}, '"age" is gone'),
     "a code renamed": ({"events": where(V1, code=pl.lit("w"))}, '"v1" is gone'),

@@ -91,7 +91,7 @@ BROKEN = {
     "a diagnosis renamed": ({"flags": where(True, code=pl.lit("E11.9"))}, '"E11" is gone'),
     "values blank": ({"events": where(V0, value=None)}, '"v0" is gone'),
     "times blank": ({"flags": where(True, time=None)}, '"E11" is gone'),
-    "cut short": ({"events": lambda table: table.head(table.height // 2)}, "100 of the 200"),
+    "cut short": ({"events": lambda table: table.head(table.height // 2)}, "100 of 200"),
     "a table's zeros": ({"flags": unpadded()}, "leading zeros"),
     "the cohort's zeros": ({"cohort": unpadded(ID < "01010")}, "leading zeros"),
 }

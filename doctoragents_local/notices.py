@@ -46,6 +46,7 @@ class Notice(str):
     names: str
 
     def __new__(cls, code: str, *parts: Part, names: str = "") -> Self:
+        """Join the parts into the text."""
         text = "".join(part if isinstance(part, str) else f"{part:,}" for part in parts)
         notice = super().__new__(cls, f"{text}: {names}." if names else text)
         notice.code, notice.parts, notice.names = code, parts, names

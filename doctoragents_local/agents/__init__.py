@@ -1,1 +1,1 @@
-"""DoctorAgents: one module for each role, and the loop. The LLM proposes; the harness decides."""
+"""DoctorAgents: one module for each role, and the loop. The LLM proposes; `evaluation` decides."""

@@ -37,7 +37,7 @@ class Screen:
     names: Collection[str]  # of the variables to judge
     extract: Extract
     samples: Samples
-    readings: pl.DataFrame  # `intake.typical` of these samples, and perhaps of others
+    readings: pl.DataFrame  # `reference.typical` of these samples, and perhaps of others
     newest: bool = False  # whether they are only the extract's newest
 
     def faults(self, *, same_population: bool) -> dict[str, Notice]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
@@ -39,22 +39,24 @@ def report(
     judge: bool = False,
     llm: LLM | None = None,
     progress: Callable[[Progress], None] | None = None,
-    **given: Any,
+    backend: Literal["vllm", "transformers"] | None = None,
+    model: str | None = None,
+    url: str | None = None,
 ) -> Reported:
     """Write a release's report again, with bootstrap refits and, if asked, an LLM's grades of its features.
 
-    `given` chooses the judge: its `backend`, `model` and `url`.
+    `backend`, `model` and `url` choose the judge, unless it is the `llm`.
     """
     loaded = Releases(folder).load(release)
-    given = {key: value for key, value in given.items() if value is not None}
-    if (given or llm) and not judge:
+    flags = LlmFlags(backend=backend, model=model, url=url)
+    if (backend or model or url or llm) and not judge:
         raise InputError("--backend, --model and --url choose the judge. Add  --judge, or leave them out.")
     if refits is not None and not (refits == 0 or 2 <= refits <= 1000):
         raise InputError("--refits takes 2 to 1,000, or 0 for none.")
     config = loaded.manifest.config
     with JobContext(folder, progress, config=report_config(folder, loaded), lock=False) as job:
         job.enter_context(threadpool_limits({"libscipy_openblas": 1}))  # more threads would only spin
-        grader = (llm or job.enter_context(judge_llm(folder, config, LlmFlags(**given)))) if judge else None
+        grader = (llm or job.enter_context(judge_llm(folder, config, flags))) if judge else None
         evidence, warnings = updated_evidence(job, loaded, refits)
         external = externals(loaded.path, warnings)
         write_report(loaded, evidence, external)  # before the judge too, so that its failure loses no refit

@@ -35,7 +35,7 @@ def summaries(events, static):
 
 @contextmanager
 def opened(folder: Path) -> Iterator[tuple[Inputs, CrossValidator]]:
-    """The study, and a harness on all of its labelled samples."""
+    """The study, and a validator on all of its labelled samples."""
     inputs = read_inputs(folder, load_config(folder), Store(folder))
     with open_sandbox([folder]) as sandbox:
         profile = build_profile(inputs.samples)
@@ -55,15 +55,15 @@ def planted(folder: Path) -> dict[str, Any]:
 
 def screening(folder: Path) -> dict[str, Any]:
     """Wall seconds and verdicts of ten edits: products of the trends of the five densest variables."""
-    with opened(folder) as (inputs, harness):
-        start = starting_pipeline(harness.profile, inputs.outcome.estimator, frozenset(LEARNERS))
-        referee, trials = EditSelector(harness, start, {}, 0), []
-        dense = sorted(harness.profile.variables, key=lambda each: -each.per_sample * each.coverage)[:5]
+    with opened(folder) as (inputs, validator):
+        start = starting_pipeline(validator.profile, inputs.outcome.estimator, frozenset(LEARNERS))
+        selector, trials = EditSelector(validator, start, {}, 0), []
+        dense = sorted(validator.profile.variables, key=lambda each: -each.per_sample * each.coverage)[:5]
         for at, (a, b) in enumerate(combinations(dense, 2)):
             spec = Combination.model_validate(slopes(a.name, b.name))  # type: ignore[no-untyped-call]
-            edit = feature_edit(f"trends_{at}", "Two trends.", [spec], harness.profile)
+            edit = feature_edit(f"trends_{at}", "Two trends.", [spec], validator.profile)
             began = time.monotonic()
-            trial = referee.run(edit)
+            trial = selector.run(edit)
             trials.append({"verdict": trial.verdict, "seconds": time.monotonic() - began})
     return {"trials": trials}
 
@@ -72,11 +72,11 @@ def features(folder: Path) -> dict[str, Any]:
     """Wall seconds for tsfresh's summaries, by the starting pipeline's own route: there and back through
     the sandbox. All on one core, as tsfresh is."""
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    with opened(folder) as (_, harness):
-        events, static = harness.features.events, harness.features.static
+    with opened(folder) as (_, validator):
+        events, static = validator.features.events, validator.features.static
         source = SUMMARIES.format(codes=events["code"].unique().sort().to_list())
         pipeline = EMPTY.edited(Edit(stage="features", action="add", name="summaries", source=source))
-        harness.features.table(pipeline)  # waits for the sandbox's imports, as tsfresh's are not timed either
+        validator.features.table(pipeline)  # waits for imports, as tsfresh's are not timed either
         began = time.monotonic()
-        table = Features(harness.runner, events, static).table(pipeline)
+        table = Features(validator.runner, events, static).table(pipeline)
         return {"seconds": time.monotonic() - began, "columns": table.width}

@@ -84,3 +84,15 @@ def _released(tmp_path_factory):
 def released(_released, tmp_path):
     """A synthetic study with the whole starting pipeline as its live release."""
     return Path(shutil.copytree(_released, tmp_path / "released", symlinks=True))
+
+
+@pytest.fixture
+def with_report():
+    """Asks for real reports in a module that otherwise uses `no_report`."""
+
+
+@pytest.fixture
+def no_report(request, monkeypatch):
+    """Releases get no report.html, which is slow to draw."""
+    if "with_report" not in request.fixturenames:
+        monkeypatch.setattr("doctoragents_local.report.gather.report_files", lambda finished: {})

@@ -3,8 +3,8 @@
 Where a new check goes depends on when it runs:
 
 - Before training, and in `dal check`: `findings.examine`. It calls `config_warnings` for mistakes in
-  dal.toml, `leaks` for variables that give the label away, and `meaning` for open questions about the
-  outcome.
+  dal.toml, and `leaks` for variables that give the label away. Before that, `inputs` calls `meaning` for
+  open questions about the outcome.
 - Each night, against the live release's extract: `extract.ExtractCheck.problems`. `creep` looks for damage
   that has built up since the last approved release, and `drift` reports change but stops nothing.
 - At prediction: `admission.inspect`. `screen` judges single variables, there and each night.

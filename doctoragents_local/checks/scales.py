@@ -38,7 +38,7 @@ class Scale:
         return cls(min(least, low), low, median, high, max(most, high), variable.distinct > SCORE_LEVELS)
 
     def limits(self, samples: int, variables: int) -> tuple[float, float]:
-        """The ends of what a patient might yet have, given how many samples and variables were seen.
+        """Return the range of plausible values, given how many samples and variables were seen.
 
         That is 2 to 3 times the largest value seen, and more for a long tail in a small study, whose largest
         value says little. Values fall further than they rise, so the lower end is looser.

@@ -59,7 +59,7 @@ def _erase_words(db: duckdb.DuckDBPyConnection, since: int, words: re.Pattern[st
             if table == "memory":
                 new = words.sub(ERASED, text)
             elif (cleaned := _without(words, record := json.loads(text))) != record:
-                new = json.dumps(cleaned, separators=(",", ":"))  # as forgotten_failures.sql spells it
+                new = json.dumps(cleaned, separators=(",", ":"))  # as erasure.sql spells it
             else:
                 continue
             if new != text:

@@ -141,7 +141,7 @@ class Study:
         from doctoragents_local.jobs.optimize import optimize
 
         with audited(self.folder, "optimize", options) as entry:
-            result = optimize(self.folder, SearchOptions(**options))
+            result = optimize(self.folder, SearchOptions.of(options))
             entry |= {"run": result.search.run, "release": result.release, "live": result.live}
             return result
 
@@ -167,7 +167,7 @@ class Study:
         from doctoragents_local.jobs.retrain import retrain
 
         with audited(self.folder, "retrain", {**options, "accept": accept or None}) as entry:
-            return retrain(self.folder, SearchOptions(**options), accept, entry)
+            return retrain(self.folder, SearchOptions.of(options), accept, entry)
 
     def releases(self) -> list[Listed]:
         """List the releases, oldest first: each with its `state`, `origin` and `summary`, or its `damage`."""
@@ -286,7 +286,7 @@ class Study:
         from doctoragents_local.jobs.validate import validate
 
         with audited(self.folder, "validate", {**options, "folds": folds, "everyone": everyone or None}):
-            return validate(self.folder, SearchOptions(**options, folds=folds, everyone=everyone))
+            return validate(self.folder, SearchOptions.of({**options, "folds": folds, "everyone": everyone}))
 
     def evaluate(
         self,

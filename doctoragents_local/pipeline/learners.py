@@ -6,6 +6,7 @@ To add a learner:
 2. List the values that an LLM may give each new setting in `SETTINGS`.
 3. Import its estimator in builtin/model.py, from which model.py takes its imports.
 4. Give it a member in `start._members`: a spare one, unless every study should start with it.
+5. Add it to `_MODELS` in agents/explorer.py if a search without an LLM should try it, and to docs/study.md.
 
 Its SHAP values are sampled, unless evaluation/shap.py knows an exact method.
 """

@@ -14,8 +14,13 @@ from doctoragents_local.release.frozen_config import changed_keys
 from doctoragents_local.release.manifest import Manifest
 from doctoragents_local.release.releases import Releases, read_recipe
 
-_MEANING = {"task", "cohort", "events", "variables", "model", "holdout"}
-_FREE = {"background", "allow", "comparator", "dictionary"}  # keys that change no feature and no label
+_FROZEN_TABLES = {"task", "cohort", "events", "variables", "model", "holdout"}
+_CHANGEABLE_KEYS = {
+    "background",
+    "allow",
+    "comparator",
+    "dictionary",
+}  # they change no feature or label
 
 
 class Ancestor(NamedTuple):
@@ -64,7 +69,7 @@ class LiveRelease:
 
     def changed_keys(self, config: Config) -> list[str]:
         """Return the keys of dal.toml whose meaning is no longer the release's."""
-        return changed_keys(self.manifest.config, config, _MEANING, _FREE)
+        return changed_keys(self.manifest.config, config, _FROZEN_TABLES, _CHANGEABLE_KEYS)
 
 
 def pipeline_hash(pipeline: Pipeline) -> str:

@@ -70,7 +70,9 @@ def _risk(tested: ScoredSamples, baselines: Sequence[Baseline]) -> Accuracy:
         _density(
             name, pooled.pair.predicted, pooled.once[0] * (pooled.pair.y == y), side.sum(), at, risk=True
         )
-        for name, y, side in zip(("With the outcome", "Without"), (1, 0), tested.sides(pair), strict=True)
+        for name, y, side in zip(
+            ("With the outcome", "Without"), (1, 0), tested.case_control_masks(pair), strict=True
+        )
     ]
     if isinstance(tested.outcome, Survival):
         plots["incidence"] = [
@@ -198,7 +200,7 @@ def _density(label: str, values: Array, weight: Array, size: int, at: Array, *, 
 def _incidence(tested: ScoredSamples, rows: Mask, horizon: float) -> Line:
     """The cumulative incidence in these samples, at times between which 11 subjects have the event."""
     [pair], (event, time), ends = tested.pairs, tested.target.T[:2], np.linspace(0, horizon, 13)[1:]
-    pool = tested.pools(np.searchsorted(ends[:-1], time), [rows & tested.sides(pair)[0]])
+    pool = tested.pools(np.searchsorted(ends[:-1], time), [rows & tested.case_control_masks(pair)[0]])
     times = np.r_[0, ends[np.flatnonzero(np.diff(pool))], horizon]
     risks = [0, *(cumulative_incidence(event[rows], time[rows], at) for at in times[1:])]
     return Line.of(f"Predicted {percent(pair.predicted[rows].mean())} on average", times, np.array(risks))

@@ -40,7 +40,7 @@ def by_outcome(outcome: Outcome, cohort: pl.DataFrame) -> dict[str, Mask]:
 
 
 def pooled(groups: Mapping[str, Mask], sides: Iterable[Mask]) -> dict[str, Mask]:
-    """The outcome groups, with those that are small on any of the sides joined to another.
+    """Merge each outcome group that has too few subjects on any side of a split into another.
 
     That other is the largest but for the first, the cases, whose number several tables give.
     """

@@ -25,7 +25,7 @@ class Pooled:
     def __init__(self, tested: ScoredSamples, pair: Pair, score: Array | None = None) -> None:
         """Samples are in the order of `score`, which is by default the predicted risk."""
         self._raw, self._cell = pair, _cells(pair.predicted if score is None else score, pair.predicted)
-        self._pool = tested.pools(self._cell, tested.sides(pair))
+        self._pool = tested.pools(self._cell, tested.case_control_masks(pair))
         self.pools = int(self._pool[-1]) + 1
         risk = np.bincount(self._cell, pair.predicted) / np.bincount(self._cell)
         self._odds = logit(risk)

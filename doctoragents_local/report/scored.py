@@ -67,15 +67,15 @@ class ScoredSamples:
         """Count the subjects of these samples."""
         return self.cohort["subject"].filter(rows).n_unique()
 
-    def sides(self, pair: Pair) -> list[Mask]:
-        """The samples known to have the outcome, and not to. A number has no sides."""
+    def case_control_masks(self, pair: Pair) -> list[Mask]:
+        """Return the known cases and the known controls; for regression, one mask of everyone."""
         if self.outcome.estimator == "regressor":
             return [pair.weight > 0]
         return [(pair.y == y) & (pair.weight > 0) for y in (1, 0)]
 
     def enough(self, pair: Pair, rows: Mask | bool = True) -> bool:
         """Whether 11 subjects among these samples have the outcome, and 11 lack it."""
-        return all(self.subjects(side & rows) >= FEWEST for side in self.sides(pair))
+        return all(self.subjects(side & rows) >= FEWEST for side in self.case_control_masks(pair))
 
     def pools(self, places: Places, sides: Sequence[Mask]) -> Places:
         """Join neighbouring places into pools with 11 subjects on each side, as `privacy.pools` does."""
@@ -85,5 +85,5 @@ class ScoredSamples:
         """Equal groups by prediction, lowest first. Those that ties leave small join a neighbour."""
         most = min(most, max(self.cohort["subject"].n_unique() // GROUP, 1))
         part = np.searchsorted(np.quantile(pair.predicted, np.arange(1, most) / most), pair.predicted)
-        group = self.pools(part, self.sides(pair))[part]
+        group = self.pools(part, self.case_control_masks(pair))[part]
         return [group == each for each in range(group.max() + 1)]

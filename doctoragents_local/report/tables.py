@@ -37,7 +37,7 @@ def thresholds(tested: ScoredSamples, pair: Pair) -> ShownTable:
     rates = partial(curves.alerted, pair, risks)
     band = tested.bands({"": lambda weights: curves.consequences(*rates(weights))})[""]
     found, spared, prevalence = (each[0] for each in rates(np.ones((1, tested.size))))
-    (cases, controls), rows = tested.sides(pair), []
+    (cases, controls), rows = tested.case_control_masks(pair), []
     counted = [cases, controls]  # those alerted at the last row that gave their number exactly
     for i, risk in enumerate(risks):
         alerts = pair.predicted >= risk

@@ -41,7 +41,7 @@ def point(value: float | None, metric: str = "", *, signed: bool = False) -> str
         return NOT_ESTIMABLE
     if metric in ("rmse", "mae", "mean_error"):
         return f"+{figure(value)}" if signed and value > 0 else figure(value)
-    digits = 2 if metric.startswith(("calibration", "observed")) else 3
+    digits = 2 if metric in ("calibration_slope", "calibration_intercept", "observed_to_expected") else 3
     if signed:  # a small difference keeps its sign, and a digit to show for it
         return _minus(f"{value:+.{digits + (abs(value) < 0.001)}f}")
     return _minus(f"{value:z.{digits}f}")

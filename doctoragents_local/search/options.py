@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from doctoragents_local.errors import InputError
 
 if TYPE_CHECKING:
     from doctoragents_local.llm.choice import Backend
@@ -32,3 +34,10 @@ class SearchOptions:
     everyone: bool = False
     resume: bool = False
     progress: Callable[[Progress], None] | None = None
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        """Take the keyword arguments of a call. A misspelled one is bad input."""
+        if unknown := keywords.keys() - {each.name for each in fields(cls)}:
+            raise InputError(f"{min(unknown)} is not an option. help(Study.optimize) lists them.")
+        return cls(**keywords)

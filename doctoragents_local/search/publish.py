@@ -67,7 +67,7 @@ def publish(
     if reasons:
         releases.stage(number)
     else:
-        run.store.save(run.extract, live=run.number())  # the extract before it can go
+        run.store.save(run.extract, live=run.number())  # lets the previous extract be deleted
     place = {"release": number, "path": releases.path(number), "live": not reasons, "staged_because": reasons}
     result = Published.model_validate(dict(finished.summary) | place)
     run.finish(result, None if reasons else pipeline_hash(finished.model.recipe.pipeline))
@@ -88,6 +88,7 @@ def _files(finished: FinishedRun, incumbent: Incumbent) -> dict[str, bytes]:
         data=data_digest(run.extract),
         pipeline=pipeline_hash(recipe.pipeline),
         samples=finished.samples.cohort.height,
+        # The number of samples when the ensemble's weights were last fitted.
         weighed=live.manifest.origin.weighed if live and same_weights else len(run.split.development),
     )
     stats = reference.ReferenceStats.of(run.inputs, readings, errors, live if run.job == "retrain" else None)

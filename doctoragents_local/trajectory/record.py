@@ -121,7 +121,13 @@ class Records:
             for name, text in notes:
                 number = len(entries) + 1
                 entries.append(
-                    Entry(number, ago, at, earlier.less(text, number) if earlier else escape(text), name)
+                    Entry(
+                        number,
+                        ago,
+                        at,
+                        earlier.xml_without_repeats(text, number) if earlier else escape(text),
+                        name,
+                    )
                 )
         return entries
 
@@ -164,8 +170,8 @@ class _Earlier:
     def __init__(self) -> None:
         self._places: dict[str, list[tuple[int, list[str], int]]] = {}  # a line's first and latest places
 
-    def less(self, text: str, number: int) -> str:
-        """As XML, with a reference for each long run of lines that an earlier note has word for word."""
+    def xml_without_repeats(self, text: str, number: int) -> str:
+        """Write a note as XML, with a reference for each long run of lines that an earlier note has."""
         lines, kept, at = text.split("\n"), [], 0
         while at < len(lines):
             size, source = max(

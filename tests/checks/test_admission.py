@@ -131,10 +131,9 @@ def test_an_odd_row_is_blank_alone_and_among_others(admitted, new, fault):
     assert admitted(data).blank[0] and not admitted(data, accept=True).blank[0]
 
 
-def test_a_few_patients_with_an_empty_table_are_blank(study, new):
-    data = new(cohort=lambda table: table.head(2), events=pl.DataFrame.clear)
-    table = study.predictions(data).table
-    assert table["prediction"].null_count() == 2 and "table empty" in table["note"][0]
+def test_a_few_patients_with_an_empty_table_are_blank(admitted, new):
+    result = admitted(new(cohort=lambda table: table.head(2), events=pl.DataFrame.clear))
+    assert result.blank.all() and "table empty" in result.notes[0]
 
 
 SOUND = {

@@ -5,8 +5,6 @@ import pytest
 
 from doctoragents_local.data.config import Config, Task, load_config
 from doctoragents_local.errors import InputError
-from doctoragents_local.search.options import SearchOptions
-from doctoragents_local.search.settings import Settings
 
 BASE = '[cohort]\npath = "c.csv"\n[[events]]\npath = "e.csv"\ncode = "code"\n'
 
@@ -73,22 +71,6 @@ def test_the_manual_has_a_valid_example_and_every_key(tmp_path):
     manual = (Path(__file__).parents[2] / "docs" / "study.md").read_text()
     assert load(tmp_path, re.search(r"```toml\n(.*?)```", manual, re.S)[1]).events
     schema = Config.model_json_schema()
-    sections = ("Task", "Cohort", "Events", "Dictionary", "Llm", "Variables", "Model", "Holdout")
+    sections = ("Task", "Cohort", "Events", "Dictionary", "Llm", "Variables", "ModelKeys", "Holdout")
     keys = {key for name in sections for key in schema["$defs"][name]["properties"]}
     assert [key for key in keys if f"`{key}`" not in manual] == []
-
-
-@pytest.mark.parametrize(
-    ("table", "flags", "backend"),
-    [
-        ({}, {}, None),
-        ({"url": "a"}, {}, "vllm"),
-        ({}, {"url": "a"}, "vllm"),
-        ({"backend": "transformers"}, {"url": "a"}, "vllm"),
-        ({"backend": "none", "url": "a"}, {}, "none"),
-        ({"url": "a"}, {"backend": "none", "url": "b"}, "none"),
-    ],
-)
-def test_an_address_is_never_ignored_for_want_of_a_back_end(tmp_path, table, flags, backend):
-    config = Config.model_validate({"cohort": {"path": "c", "static": ["age"]}, "llm": table})
-    assert Settings.of(config, tmp_path, SearchOptions(**flags)).backend == (backend or "transformers")

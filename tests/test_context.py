@@ -41,7 +41,7 @@ def test_written_code_cannot_read_a_study_that_lies_among_libraries(
         Study.open(study).optimize(backend="none", steps=0, start=start)
 
 
-@pytest.mark.parametrize("options", [{"seed": -1}, {"resume": True}, {"start": "nowhere"}])
+@pytest.mark.parametrize("options", [{"seed": -1}, {"resume": True}, {"start": "nowhere"}, {"step": 3}])
 def test_a_job_with_bad_options_frees_the_study(study, options):
     with pytest.raises(InputError) as raised:  # which keeps the job alive
         Study.open(study).optimize(backend="none", **options)

@@ -1,6 +1,7 @@
 """Decides which rows of a new extract can be given a prediction, and says why the others cannot."""
 
 import ast
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -44,7 +45,7 @@ class TrainingReference:
 class Inspected:
     """What is wrong with an extract as a whole, and with single samples."""
 
-    faults: list[str]  # of the extract as a whole
+    faults: Sequence[str]  # of the extract as a whole
     doubts: pl.DataFrame  # `sample`, its `note`, and whether that is `general` in the extract
     warnings: list[str]
 

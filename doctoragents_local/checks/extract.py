@@ -84,7 +84,7 @@ class ExtractCheck:
     def arrived(self) -> pl.Series:
         """The samples whose outcome the live release was not trained on."""
         new = self.cohort.filter(pl.col("outcome").is_not_null() & pl.col("then").is_null())
-        if self.live.outcome.kind != self.inputs.outcome.kind:
+        if type(self.live.outcome) is not type(self.inputs.outcome):
             # That release left out the censored. They count from now on, but none is a case, or news.
             new = new.join(self.live.cohort, on=label_history.KEY, how="anti")
         return new["sample"]

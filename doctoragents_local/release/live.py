@@ -15,12 +15,8 @@ from doctoragents_local.release.manifest import Manifest
 from doctoragents_local.release.releases import Releases, read_recipe
 
 _FROZEN_TABLES = {"task", "cohort", "events", "variables", "model", "holdout"}
-_CHANGEABLE_KEYS = {
-    "background",
-    "allow",
-    "comparator",
-    "dictionary",
-}  # they change no feature or label
+# These change no feature and no label.
+_CHANGEABLE_KEYS = {"background", "allow", "comparator", "dictionary"}
 
 
 class Ancestor(NamedTuple):

@@ -255,8 +255,8 @@ def test_the_judges_grades_are_marked_as_a_models_and_stay_out_of_the_search(sea
     study, before = Study.open(searched), sql(searched, "SELECT count(*) FROM llm_calls")
     judge = Scripted(context=1500, Verdict=[{"reason": "<b>Why</b>", "grade": grade} for grade in grades])
     result = study.report(refits=0, judge=True, llm=judge).judge
-    assert result.grades[3] is None
-    assert result.share == 2 / (len(result.grades) - 1)
+    assert [request.attempt for request in judge.requests if request.attempt] == [1]  # for "Excellent"
+    assert result.share == 2 / len(result.grades)
     assert "def both_trends(" in judge.requests[0].user
     assert "Synthetic patients" in judge.requests[0].system
     for words in ("Model-labelled by scripted", "the same model that ran the search", "<b>Why</b>"):

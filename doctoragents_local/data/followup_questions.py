@@ -98,10 +98,10 @@ def _recorded_unseen(timelines: Timelines, *, matters: bool) -> str | None:
 
 def _about_deaths(timelines: Timelines, source: str, dead: pl.DataFrame) -> str | None:
     """Censoring the dead gives the risk of people who cannot die."""
-    # A death without a date ended the follow-up of a subject who did not have the outcome.
-    ends = timelines.rows.group_by("subject").agg(
-        end=pl.when(pl.col("next").is_null().all()).then(pl.max_horizontal("end", "time").max())
-    )
+    # Nobody dies before their outcome: such a death is the outcome itself, under another code.
+    others = timelines.rows.filter(pl.col("next").is_null().all().over("subject"))
+    # A death without a date ended the subject's follow-up.
+    ends = others.group_by("subject").agg(end=pl.max_horizontal("end", "time").max())
     dead = dead.join(ends, on="subject").select("subject", time=pl.coalesce("time", "end"))
     near = nearest(timelines.rows, dead.filter(pl.col("time") <= timelines.last))
     rows = timelines.rows.with_columns(competing=near["next"]).filter(near["before"].is_null())

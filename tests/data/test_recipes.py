@@ -244,6 +244,6 @@ def test_optimize_and_predict(recipe, name):
         output = folder / "predictions.parquet"
         done = CliRunner().invoke(main, ["-C", str(folder), "predict", "--format", "meds", "-o", str(output)])
         assert done.exit_code == 0, done.output
-        written = pq.read_table(output)
+        written, given = pq.read_table(output), table.drop_nulls("prediction")  # MEDS has no blank
         assert written.schema.types == [pa.int64(), pa.timestamp("us"), pa.bool_(), pa.float32()]
-        assert written["prediction_time"].to_pylist() == table["prediction_time"].to_list()
+        assert written["prediction_time"].to_pylist() == given["prediction_time"].to_list()

@@ -337,6 +337,13 @@ def test_deaths_beside_the_outcome_are_asked_about_in_any_layout(tmp_path, layou
     assert f"{risk(tmp_path):.1%}" in message
 
 
+def test_a_second_record_of_an_outcome_that_is_death_is_not_asked_about(tmp_path):
+    subjects = simulate(tmp_path, Design(subjects=600))
+    earlier = pl.col("flare").str.to_date() - timedelta(1)
+    edit_table(tmp_path / "visits.csv", lambda rows: rows.with_columns(died_in_hospital=earlier))
+    assert risk(tmp_path) == pytest.approx(subjects["truth"].mean(), abs=0.06)
+
+
 @pytest.mark.parametrize("between", [180, 365])
 @pytest.mark.parametrize("after", ["visits stop", "visits go on"])
 def test_outcomes_between_rare_visits_do_not_inflate_the_risk(tmp_path, between, after):

@@ -105,8 +105,10 @@ def _about_deaths(timelines: Timelines, source: str, dead: pl.DataFrame) -> str 
     dead = dead.join(ends, on="subject").select("subject", time=pl.coalesce("time", "end"))
     near = nearest(timelines.rows, dead.filter(pl.col("time") <= timelines.last))
     rows = timelines.rows.with_columns(competing=near["next"]).filter(near["before"].is_null())
+    if not rows["competing"].count():
+        return None
     censored, incidence = timelines.risk(), replace(timelines, rows=rows).risk()
-    if not rows["competing"].count() or not differ(censored, incidence):
+    if not differ(censored, incidence):
         return None
     remedy = "[cohort.competing]  with the deaths' keys: the share who have the outcome"
     return deaths.about_deaths(source, {remedy: incidence, deaths.IF_NOBODY_DIED: censored})
